@@ -1,0 +1,87 @@
+"""Sets of time, as sorted disjoint intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.arrays import Array, Ints, running_sum, take
+
+
+@dataclass(frozen=True)
+class Intervals:
+    start: Ints
+    end: Ints
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def __or__(self, other: "Intervals") -> "Intervals":
+        return union(np.concatenate([self.start, other.start]), np.concatenate([self.end, other.end]))
+
+    def __and__(self, other: "Intervals") -> "Intervals":
+        mine, theirs = overlapping_pairs(self.start, self.end, other)
+        return Intervals(
+            np.maximum(self.start[mine], other.start[theirs]), np.minimum(self.end[mine], other.end[theirs])
+        )
+
+    def __sub__(self, other: "Intervals") -> "Intervals":
+        limits = np.iinfo(np.int64)
+        return self & Intervals(np.append(limits.min, other.end), np.append(other.start, limits.max))
+
+    @property
+    def total(self) -> int:
+        return int((self.end - self.start).sum())
+
+    def within(self, start: Array, end: Array) -> Ints:
+        """How much of each of the given windows this set covers."""
+        before = running_sum(self.end - self.start)
+
+        def until(time: Array) -> Array:
+            count = np.searchsorted(self.start, time)
+            covered: Array = before[count] - (take(self.end, count - 1, np.iinfo(np.int32).min) - time).clip(0)
+            return covered
+
+        return until(end) - until(start)
+
+
+def union(start: Array, end: Array) -> Intervals:
+    order = np.flatnonzero(end > start)
+    order = order[np.argsort(start[order], kind="stable")]
+    start, reach = start[order], np.maximum.accumulate(end[order])
+    opens = np.ones(len(start), bool)
+    opens[1:] = start[1:] > reach[:-1]
+    return Intervals(start[opens], reach[np.roll(opens, -1)])
+
+
+def overlapping_pairs(start: Array, end: Array, other: Intervals) -> tuple[Ints, Ints]:
+    """Every pair of a window and an interval of `other` that overlap, as two columns of indices."""
+    first = np.searchsorted(other.end, start, "right")
+    counts = (np.searchsorted(other.start, end) - first).clip(0)
+    windows = np.repeat(np.arange(len(start)), counts)
+    return windows, np.arange(len(windows)) + (first - running_sum(counts)[:-1])[windows]
+
+
+@dataclass(frozen=True)
+class StepFunction:
+    """`level[i]` holds from `time[i]` until the next time. It is 0 before the first and after the last."""
+
+    time: Ints
+    level: Array
+
+    def mean(self, start: Array, end: Array) -> Array:
+        if not len(self.time):
+            return np.zeros(len(start))
+        area = np.append(0, np.cumsum(self.level[:-1] * np.diff(self.time)))
+        means: Array = (np.interp(end, self.time, area) - np.interp(start, self.time, area)) / np.maximum(
+            end - start, 1
+        )
+        return means
+
+
+def stacked(start: Array, end: Array, height: Array, cap: float) -> StepFunction:
+    """The sum of `height` over the intervals that are open at each time, up to `cap`."""
+    time = np.concatenate([start, end])
+    order = np.argsort(time, kind="stable")
+    # Whole millionths, so that the level returns to exactly 0.
+    steps = np.rint(np.minimum(height, cap) * 1e6).astype(np.int64)
+    return StepFunction(time[order], np.minimum(np.cumsum(np.concatenate([steps, -steps])[order]) / 1e6, cap))

@@ -1,0 +1,21 @@
+"""The errors that a user can cause. Their messages are shown as they are."""
+
+
+class ProfilerError(Exception):
+    """Base of every error that bad input or bad usage causes."""
+
+
+class TraceError(ProfilerError):
+    """A trace or a log directory cannot be read."""
+
+
+class UnavailableError(TraceError):
+    """Reading failed for a reason that may pass: a storage error or a killed process."""
+
+
+class NotFoundError(ProfilerError, LookupError):
+    """A run, worker, span, step or event does not exist."""
+
+
+class UsageError(ProfilerError, ValueError):
+    """A parameter or a setting is missing or malformed."""

@@ -1,0 +1,1 @@
+"""Rules that turn analyses into advice, one module a family."""

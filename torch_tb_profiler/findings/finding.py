@@ -1,0 +1,19 @@
+"""What a rule reports."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something worth fixing."""
+
+    id: str
+    """The rule, such as `input-pipeline`."""
+    title: str
+    detail: str
+    """The measured cause."""
+    fix: str
+    saving_us: float | None
+    """An upper bound on the time that the fix saves per step. None where time is not the point."""
+    evidence: dict[str, str] = field(default_factory=dict)
+    """The `view` that shows the cause, and any further state of that page."""

@@ -1,0 +1,1 @@
+"""Finding traces, and loading them in other processes through a cache."""

@@ -1,0 +1,106 @@
+"""A bounded on-disk cache of loaded traces and summaries. Losing it, or any failure of it, costs only time.
+
+An entry is one file, renamed into place when complete, so that several processes can share the folder.
+"""
+
+import hashlib
+import os
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import platformdirs
+
+from torch_tb_profiler import settings
+from torch_tb_profiler.runs import codec
+from torch_tb_profiler.runs.storage import File
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+_SUFFIX = ".columns"
+_PARTIAL_SUFFIX = ".columns-partial"
+_ABANDONED_AFTER_S = 3600
+
+
+@cache
+def _code_digest() -> str:
+    """An upgrade that computes anything differently never meets the old results."""
+    package = Path(__file__).parent.parent
+    sources = sorted(path for folder in (".", "trace", "analysis") for path in (package / folder).glob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+    limit_bytes: int
+
+    @classmethod
+    def from_environment(cls) -> "Cache":
+        folder = os.environ.get("TORCH_PROFILER_CACHE_DIR") or platformdirs.user_cache_dir("torch_tb_profiler")
+        return cls(Path(folder).expanduser().absolute(), settings.CACHE_MB.get() * settings.MB)
+
+    def get(self, file: File, part: str, kind: type[T], *, may_map: bool = True) -> T | None:
+        path = self._path(file, part)
+        try:
+            with path.open("rb") as stream:
+                value = codec.load(stream, kind, may_map=may_map)
+        except OSError:
+            return None
+        except ValueError:
+            self.discard(file, part)
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return value
+
+    def put(self, file: File, part: str, value: object) -> bool:
+        """Whether the value is now in the cache. Call `trim` after a batch of these."""
+        if not self.is_writable():
+            return False
+        with suppress(OSError):
+            descriptor, name = tempfile.mkstemp(_PARTIAL_SUFFIX, dir=self.folder)
+            try:
+                with os.fdopen(descriptor, "wb") as stream:
+                    codec.dump(value, stream)
+                if Path(name).stat().st_size <= self.limit_bytes:
+                    Path(name).replace(self._path(file, part))
+                    return True
+            finally:
+                Path(name).unlink(missing_ok=True)
+        return False
+
+    def discard(self, file: File, part: str) -> None:
+        with suppress(OSError):
+            self._path(file, part).unlink()
+
+    def is_writable(self) -> bool:
+        with suppress(OSError):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.limit_bytes > 0 and self.folder.is_dir() and os.access(self.folder, os.W_OK)
+
+    def entries(self) -> list[tuple[Path, os.stat_result]]:
+        """Most recently used first. Other files in the folder are never touched."""
+        found = []
+        for path in self.folder.glob(f"*{_SUFFIX}*"):
+            with suppress(OSError):
+                found += [(path, path.stat())] if path.suffix in (_SUFFIX, _PARTIAL_SUFFIX) else []
+        return sorted(found, key=lambda entry: -entry[1].st_mtime_ns)
+
+    def trim(self, limit_bytes: int | None = None) -> None:
+        room_bytes = self.limit_bytes if limit_bytes is None else limit_bytes
+        for path, status in self.entries():
+            room_bytes -= status.st_size
+            is_abandoned = time.time() - status.st_mtime > _ABANDONED_AFTER_S or limit_bytes == 0
+            if is_abandoned if path.suffix == _PARTIAL_SUFFIX else room_bytes < 0:
+                with suppress(OSError):
+                    path.unlink()
+
+    def _path(self, file: File, part: str) -> Path:
+        key = ascii((FORMAT_VERSION, _code_digest(), file.location, file.size_bytes, file.version, part))
+        return self.folder / (hashlib.sha256(key.encode()).hexdigest()[:40] + _SUFFIX)

@@ -1,0 +1,48 @@
+"""What a trace's file name says: its worker, its place among that worker's spans, and its rank."""
+
+import re
+from dataclasses import dataclass
+
+# The first match wins. `order` sorts a worker's spans; `capture` does too, and is the same on every rank.
+_PATTERNS = [
+    re.compile(pattern, re.DOTALL)
+    for pattern in (
+        # Lightning appends whichever hook happened to end the recording.
+        r"(?P<worker>(fit|validate|test|predict)(-.*?)?)-\[\w+\].*\.(?P<order>[0-9]+)\.pt\.trace",
+        # tensorboard_trace_handler, which vLLM uses too.
+        r"(?P<worker>.+?)(\.(?P<order>[0-9]+))?\.pt\.trace",
+        # SGLang's profiles and graph captures.
+        r"(?P<capture>.+)-(?P<worker>TP-\d+(-(DP|PP|EP)-\d+)*)(?P<stage>-.+)?\.trace",
+        r"(?P<capture>bs_\d+)_(?P<worker>rank\d+)",
+        # torchtitan.
+        r"(?P<worker>rank\d+)_trace",
+        r"(?P<worker>.+?)(\.trace)?",
+    )
+]
+_SURELY_A_TRACE = re.compile(r".*(\.pt\.trace|-TP-\d.*\.trace|\brank\d+_trace)\.json(\.gz)?", re.DOTALL)
+_RANK = re.compile(r".*rank[-_]?([0-9]{1,9})|TP-([0-9]{1,9})\Z|(?:fit|validate|test|predict).*-([0-9]{1,9})\Z")
+
+
+@dataclass(frozen=True)
+class TraceName:
+    worker: str
+    order: str = ""
+    is_order_shared: bool = False
+
+
+def parse_name(file_name: str) -> TraceName:
+    stem = file_name.removesuffix(".gz").removesuffix(".json") or file_name
+    parts = next(found for pattern in _PATTERNS if (found := pattern.fullmatch(stem))).groupdict("")
+    if capture := parts.get("capture"):
+        return TraceName(parts["worker"], capture + parts.get("stage", ""), is_order_shared=True)
+    return TraceName(parts["worker"], parts.get("order", ""))
+
+
+def is_trace_name(file_name: str) -> bool:
+    """Such a file is listed even when it is empty or unreadable, so that the user learns why."""
+    return _SURELY_A_TRACE.fullmatch(file_name) is not None
+
+
+def rank_in_name(worker: str) -> int | None:
+    found = _RANK.match(worker)
+    return int(next(filter(None, found.groups()))) if found else None

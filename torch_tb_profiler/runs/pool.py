@@ -1,0 +1,128 @@
+"""A pool of loading processes.
+
+Unlike the standard library's, it needs no `__main__` guard, survives a killed process, reports progress, and its
+processes leave when idle or when their parent dies.
+"""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
+
+import psutil
+
+from torch_tb_profiler import settings
+from torch_tb_profiler.errors import UnavailableError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_IDLE_S = 3
+_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from torch_tb_profiler.runs.worker import main; main()"
+
+
+class ProcessKilled(UnavailableError):
+    """A process ended in the middle of a call."""
+
+
+class Job(Future[T]):
+    progress = 0.0
+
+
+def core_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return settings.PROCESSES.get() or cores
+
+
+def affordable(processes: int, bytes_each: int) -> int:
+    """As many of `processes` as free memory allows, but at least one."""
+    return max(1, min(processes, int(psutil.virtual_memory().available) // max(bytes_each, 1)))
+
+
+class ProcessPool(Executor):
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._calls: queue.SimpleQueue[tuple[Job[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = 0
+        self._unfinished = 0
+
+    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
+        job: Job[T] = Job()
+        with self._lock:
+            self._calls.put((job, partial(function, *args, **kwargs)))
+            self._unfinished += 1
+            if self._threads < min(self.size, self._unfinished):
+                self._threads += 1
+                threading.Thread(target=self._serve, name="profiler-pool", daemon=True).start()
+        return job
+
+    def _serve(self) -> None:
+        """Feeds one process until the queue has been empty for a while."""
+        process = _Process()
+        while call := self._next_call():
+            job, function = call
+            finish: Callable[[], None] | None = None
+            if job.set_running_or_notify_cancel():
+                try:
+                    finish = partial(job.set_result, process.call(function, job))
+                except Exception as error:
+                    finish = partial(job.set_exception, error)
+            with self._lock:  # Before the caller wakes, so that its next call reuses this process.
+                self._unfinished -= 1
+            if finish:
+                finish()
+            del call, job, finish
+        process.close()
+
+    def _next_call(self) -> tuple[Job[Any], Callable[[], Any]] | None:
+        while True:
+            with suppress(queue.Empty):
+                return self._calls.get(timeout=_IDLE_S)
+            with self._lock:
+                if self._calls.empty():
+                    self._threads -= 1
+                    return None
+
+
+class _Process:
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def call(self, function: Callable[[], T], job: Job[T]) -> T:
+        if self._child is None or self._child.poll() is not None:
+            self.close()
+            self._child = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, *sys.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            )
+        child = self._child
+        assert child.stdin and child.stdout
+        try:
+            pickle.dump(pickle.dumps(function), child.stdin)
+            child.stdin.flush()
+            while (message := pickle.load(child.stdout))[0] == "progress":
+                job.progress = message[1]
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self.close()
+            raise ProcessKilled(
+                f"the process that loaded it was killed (exit status {child.returncode}), perhaps for lack of memory"
+            ) from None
+        if message[0] == "error":
+            raise message[1]
+        result: T = message[1]
+        return result
+
+    def close(self) -> None:
+        if self._child:
+            with suppress(OSError), self._child:  # Closes the pipes, which ends the process, and waits for it.
+                self._child = None

@@ -1,0 +1,170 @@
+"""Lists and reads files, on disk or through fsspec. Nothing here writes."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch_tb_profiler.errors import ProfilerError, TraceError, UnavailableError
+from torch_tb_profiler.trace.source import Read
+
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.]+://")
+_AZURE_URL = re.compile(r"https://([^./]+)\.blob\.core\.windows\.net/(.*)")
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "blob", "abfs": "blob", "hdfs": "hdfs"}
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
+SUFFIXES = (".json", ".json.gz")
+
+
+@dataclass(frozen=True)
+class File:
+    """One version of a file. A file that changes is another `File`."""
+
+    location: str
+    size_bytes: int
+    version: str
+
+    @property
+    def name(self) -> str:
+        return re.split(r"[/\\]" if os.name == "nt" else "/", self.location)[-1]
+
+    @property
+    def is_remote(self) -> bool:
+        return is_url(self.location)
+
+
+def is_url(location: str) -> bool:
+    return _URL.match(location) is not None
+
+
+def normalised(location: str | os.PathLike[str]) -> str:
+    text = os.fspath(location).removeprefix("file://")
+    return text.rstrip("/") if is_url(text) else os.path.normpath(Path(text).expanduser().absolute())
+
+
+@contextmanager
+def blaming(location: str) -> Iterator[None]:
+    """Any failure inside becomes an error that names the file and the cause."""
+    try:
+        yield
+    except ProfilerError as error:
+        raise type(error)(f"{location}: {error}") from None
+    except MemoryError:
+        raise UnavailableError(f"{location}: there is not enough memory to load it") from None
+
+
+@contextmanager
+def _storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ProfilerError, MemoryError):
+        raise
+    except FileNotFoundError:
+        raise UnavailableError("no such file or folder") from None
+    except Exception as error:  # Each cloud client has exception types of its own.
+        raise UnavailableError(getattr(error, "strerror", None) or str(error) or type(error).__name__) from None
+
+
+@contextmanager
+def reading(file: File, on_progress: Callable[[float], None] = lambda _: None) -> Iterator[Read]:
+    with blaming(file.location):
+        with _storage_errors():
+            if file.is_remote:
+                filesystem, path = _filesystem(file.location)
+                stream = filesystem.open(path, "rb")
+            else:
+                stream = Path(file.location).open("rb")  # noqa: SIM115
+
+        def read(size_bytes: int) -> bytes:
+            on_progress(stream.tell() / max(file.size_bytes, 1))
+            with _storage_errors():
+                return bytes(stream.read(size_bytes))
+
+        with stream:
+            yield read
+
+
+def file_at(location: str) -> File | None:
+    """The file, or None for a folder."""
+    with blaming(location), _storage_errors():
+        if is_url(location):
+            filesystem, path = _filesystem(location)
+            info = filesystem.info(path)
+            return _remote_file(location, info) if info["type"] == "file" else None
+        return None if Path(location).is_dir() else _local_file(location, Path(location).stat())
+
+
+def json_files(root: str) -> Iterator[tuple[str, File]]:
+    """Every JSON file below `root`, with its folder relative to `root`."""
+    with blaming(root), _storage_errors():
+        yield from _remote_files(root) if is_url(root) else _local_files(root)
+
+
+def _local_files(root: str) -> Iterator[tuple[str, File]]:
+    def identity(path: str) -> tuple[int, int]:
+        status = Path(path).stat()
+        return status.st_dev, status.st_ino
+
+    # A link may give a folder a second name. Only a link back to an ancestor is a loop.
+    pending = [(root, "", frozenset([identity(root)]))]
+    linked: set[tuple[int, int]] = set()
+    while pending:
+        path, folder, ancestors = pending.pop()
+        try:
+            entries = sorted(os.scandir(path), key=lambda entry: entry.name, reverse=True)
+        except OSError:
+            if path == root:
+                raise
+            continue
+        for entry in entries:
+            with suppress(OSError):
+                if entry.is_dir() and (key := identity(entry.path)) not in ancestors:
+                    # Links among siblings would multiply the paths, so deeper links lead to a folder once.
+                    if entry.is_symlink() and key in linked and ancestors & linked:
+                        continue
+                    linked |= {key} if entry.is_symlink() else set()
+                    pending.append((entry.path, f"{folder}/{entry.name}".lstrip("/"), ancestors | {key}))
+                elif entry.name.endswith(SUFFIXES) and entry.is_file():
+                    yield folder, _local_file(entry.path, entry.stat())
+
+
+def _local_file(location: str, status: os.stat_result) -> File:
+    return File(location, status.st_size, f"{status.st_ino}-{status.st_mtime_ns}-{status.st_ctime_ns}")
+
+
+def _remote_files(root: str) -> Iterator[tuple[str, File]]:
+    filesystem, base = _filesystem(root)
+    filesystem.invalidate_cache()
+    found = filesystem.find(base, detail=True)
+    if not found:
+        filesystem.ls(base)  # `find` is silent about a missing bucket or refused credentials.
+    for path, info in found.items():
+        if path.endswith(SUFFIXES) and info["type"] == "file":
+            relative = path.removeprefix(base).lstrip("/")
+            yield relative.rpartition("/")[0], _remote_file(f"{root}/{relative}", info)
+
+
+def _remote_file(location: str, info: dict[str, Any]) -> File:
+    return File(location, int(info["size"]), next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), ""))
+
+
+def _filesystem(url: str) -> tuple[Any, str]:
+    import fsspec  # Slow to import, and most log directories are local.
+
+    options: dict[str, Any] = {}
+    if azure := _AZURE_URL.fullmatch(url):
+        url, options["account_name"] = f"az://{azure[2]}", azure[1]
+    scheme = url.partition("://")[0]
+    extra = _EXTRAS.get(scheme)
+    if extra == "s3" and (endpoint := os.environ.get("S3_ENDPOINT")):
+        options["endpoint_url"] = endpoint if is_url(endpoint) else f"https://{endpoint}"
+    if extra == "blob" and (connection := os.environ.get("AZURE_STORAGE_CONNECTION_STRING")):
+        options["connection_string"] = connection
+    try:
+        filesystem, path = fsspec.core.url_to_fs(url, **options)
+    except ImportError as error:
+        advice = f"pip install 'torch_tb_profiler[{extra}]'" if extra else str(error)
+        raise TraceError(f"reading {scheme}:// needs another package: {advice}") from None
+    return filesystem, path

@@ -1,0 +1,153 @@
+"""The open traces: loads each once, shares it between requests, and keeps the total within a memory budget."""
+
+import logging
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import psutil
+
+from torch_tb_profiler import settings
+from torch_tb_profiler.analysis.memo import forget
+from torch_tb_profiler.errors import ProfilerError, TraceError, UnavailableError
+from torch_tb_profiler.runs import jobs
+from torch_tb_profiler.runs.cache import Cache
+from torch_tb_profiler.runs.pool import ProcessKilled, ProcessPool, affordable, core_count
+from torch_tb_profiler.runs.progress import Progress
+from torch_tb_profiler.runs.storage import File
+from torch_tb_profiler.trace.model import Trace
+
+logger = logging.getLogger("torch_tb_profiler")
+
+RETRY_AFTER_S = 5
+_SHARE_BYTES = 30 * settings.MB
+# Every share decompresses the whole file, so beyond this more of them gain little.
+_MAX_SHARES = 12
+_GZIP_RATIO = 14
+_PROCESS_BYTES = 60 * settings.MB
+# The memoised analyses take about as much again as the columns.
+_ANALYSIS_FACTOR = 2
+
+
+def json_bytes(file: File) -> int:
+    """An estimate."""
+    return file.size_bytes * (_GZIP_RATIO if file.name.endswith(".gz") else 1)
+
+
+def loading_bytes(file: File) -> int:
+    """An estimate of the memory that loading takes."""
+    return _PROCESS_BYTES + json_bytes(file) // 3
+
+
+@dataclass
+class _Entry:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    trace: Trace | None = None
+    error: ProfilerError | None = None
+    failed_at: float = 0.0
+
+
+class Store:
+    def __init__(self) -> None:
+        self.cache = Cache.from_environment()
+        self.progress = Progress()
+        # Twice the cores, so that a file that the user opens need not wait for a larger one.
+        self._pool = ProcessPool(2 * core_count())
+        self._entries: OrderedDict[File, _Entry] = OrderedDict()
+        self._lock = threading.Lock()
+        self._admission = threading.Condition()
+        self._reserved_bytes = 0
+        self._budget_bytes = settings.MEMORY_MB.get() * settings.MB or psutil.virtual_memory().total // 4
+
+    def open(self, file: File) -> Trace:
+        """Waits for the trace. A bad file stays bad until it changes; other failures are tried again."""
+        with self._lock:
+            entry = self._entries.setdefault(file, _Entry())
+            self._entries.move_to_end(file)
+        with entry.lock:
+            may_retry = isinstance(entry.error, UnavailableError) and time.monotonic() - entry.failed_at > RETRY_AFTER_S
+            if entry.error and not may_retry:
+                raise type(entry.error)(*entry.error.args)
+            try:
+                trace = entry.trace = entry.trace or self.cache.get(file, jobs.TRACE, Trace) or self._load(file)
+                entry.error = None
+            except Exception as error:
+                entry.error, entry.failed_at = explained(file, error), time.monotonic()
+                logger.warning("%r", str(entry.error))
+                raise entry.error from None
+        self._evict()
+        return trace
+
+    def has(self, file: File) -> bool:
+        """Whether the file is open or being opened."""
+        entry = self._entries.get(file)
+        return entry is not None and (entry.trace is not None or entry.lock.locked())
+
+    def error(self, file: File) -> ProfilerError | None:
+        entry = self._entries.get(file)
+        return entry.error if entry else None
+
+    def keep_only(self, files: Collection[File]) -> None:
+        with self._lock:
+            for file in [file for file in self._entries if file not in files]:
+                self._close(file)
+
+    def _load(self, file: File) -> Trace:
+        is_shared = not file.is_remote and self.cache.is_writable()
+        shares = max(1, min(core_count(), _MAX_SHARES, json_bytes(file) // _SHARE_BYTES)) if is_shared else 1
+        shares = affordable(shares, _PROCESS_BYTES)
+        with self.progress.task(f"Reading {file.name}", shares) as task, self._admitted(loading_bytes(file)):
+            if shares > 1:
+                task.jobs += [self._pool.submit(jobs.decode_share, file, i, shares, self.cache) for i in range(shares)]
+                for job in task.jobs:
+                    job.result()
+            task.jobs.append(built := self._pool.submit(jobs.build, file, shares, self.cache))
+            trace = built.result() or self.cache.get(file, jobs.TRACE, Trace)
+            # Another process may have emptied the cache in between.
+            trace = trace or self._pool.submit(jobs.build, file, 1, None).result()
+        self.cache.trim()
+        assert trace
+        return trace
+
+    @contextmanager
+    def _admitted(self, needed_bytes: int) -> Iterator[None]:
+        """A load waits for others to finish if together they might not fit in free memory."""
+        with self._admission:
+            self._admission.wait_for(
+                lambda: (
+                    not self._reserved_bytes or self._reserved_bytes + needed_bytes <= psutil.virtual_memory().available
+                )
+            )
+            self._reserved_bytes += needed_bytes
+        try:
+            yield
+        finally:
+            with self._admission:
+                self._reserved_bytes -= needed_bytes
+                self._admission.notify_all()
+
+    def _evict(self) -> None:
+        """Closes the least recently used traces, but never the latest."""
+        with self._lock:
+            sizes = {file: e.trace.nbytes * _ANALYSIS_FACTOR for file, e in self._entries.items() if e.trace}
+            excess_bytes = sum(sizes.values()) - self._budget_bytes
+            for file in list(sizes)[:-1]:
+                if excess_bytes > 0:
+                    excess_bytes -= sizes[file]
+                    self._close(file)
+
+    def _close(self, file: File) -> None:
+        if trace := self._entries.pop(file).trace:
+            forget(trace)
+
+
+def explained(file: File, error: BaseException) -> ProfilerError:
+    """Any failure to load a file, as an error that names it."""
+    if isinstance(error, ProcessKilled):
+        return UnavailableError(f"{file.location}: {error}")
+    if isinstance(error, ProfilerError):
+        return error
+    return TraceError(f"{file.location}: unexpected error while loading it ({error})")

@@ -1,0 +1,62 @@
+"""The main loop of a loading process. It talks to its parent over its standard input and output."""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+import traceback
+from typing import Any, BinaryIO
+
+from torch_tb_profiler.errors import ProfilerError
+
+_PROGRESS_INTERVAL_S = 0.1
+
+_to_parent: BinaryIO | None = None
+_reported_at = 0.0
+
+
+def report_progress(fraction: float) -> None:
+    """Does nothing outside a loading process, as on a Dask worker."""
+    global _reported_at
+    if _to_parent and time.monotonic() - _reported_at > _PROGRESS_INTERVAL_S:
+        _reported_at = time.monotonic()
+        _send("progress", fraction)
+
+
+def _send(kind: str, value: object) -> None:
+    assert _to_parent
+    pickle.dump((kind, value), _to_parent, pickle.HIGHEST_PROTOCOL)
+    _to_parent.flush()
+
+
+def _listen(calls: "queue.SimpleQueue[bytes]") -> None:
+    """The pipe closes however the parent ends. Leaving then, even mid-call, leaves no process behind."""
+    try:
+        while True:
+            calls.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+
+
+def main() -> None:
+    global _to_parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _to_parent = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # A library's print must not land in the pipe.
+    calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=[calls], daemon=True).start()
+    while True:
+        _send(*_outcome(calls.get()))
+
+
+def _outcome(call: bytes) -> tuple[str, Any]:
+    try:
+        return "result", pickle.loads(call)()
+    except ProfilerError as error:
+        return "error", error
+    except Exception as error:
+        traceback.print_exc()
+        return "error", RuntimeError(f"{type(error).__name__}: {error}")

@@ -1,0 +1,28 @@
+"""Ordering and wording that every layer shares."""
+
+import re
+
+
+def natural_key(text: str) -> tuple[list[str | int], str]:
+    """Sorts rank2 before rank10."""
+    parts = re.split(r"([0-9]{1,40})", text)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], text
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{round(count, 1):,.10g} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(nanoseconds: float) -> str:
+    return _scaled(nanoseconds, 1000, ["ns", "µs", "ms", "s"])
+
+
+def size(byte_count: float) -> str:
+    return _scaled(byte_count, 1024, ["B", "KiB", "MiB", "GiB", "TiB"])
+
+
+def _scaled(value: float, base: int, units: list[str]) -> str:
+    power = 0
+    while abs(value) >= 999.5 and power < len(units) - 1:
+        value, power = value / base, power + 1
+    return f"{value:.3g} {units[power]}" if abs(value) < 999.5 else f"{value:,.0f} {units[power]}"

@@ -1,0 +1,67 @@
+"""A file's content as blocks of UTF-8, whatever its compression and encoding. Both are told by content."""
+
+import codecs
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from torch_tb_profiler import settings
+from torch_tb_profiler.errors import TraceError
+from torch_tb_profiler.trace.health import Note
+
+if TYPE_CHECKING:
+    import zlib
+else:
+    try:
+        from isal import isal_zlib as zlib
+    except ImportError:
+        import zlib
+
+__all__ = ["BLOCK_BYTES", "Read", "text_blocks", "zlib"]
+
+Read = Callable[[int], bytes]
+
+BLOCK_BYTES = 256 * 1024
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+def text_blocks(read: Read, notes: Counter[Note], block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
+    start, blocks = _peek(iter(lambda: read(block_bytes), b""))
+    # Twice, because downloads and uploads sometimes compress a compressed file.
+    for _ in range(2):
+        if start.startswith(GZIP_MAGIC):
+            start, blocks = _peek(_gunzip(blocks, notes, block_bytes))
+    if (encoding := json.detect_encoding(start)) != "utf-8":
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
+        blocks = (decoder.decode(block).encode() for block in blocks)
+    room_bytes = settings.MAX_TRACE_MB.get() * settings.MB
+    for block in blocks:
+        if (room_bytes := room_bytes - len(block)) < 0:
+            raise TraceError(settings.MAX_TRACE_MB.refusal("it holds too many megabytes of JSON"))
+        yield block
+
+
+def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    start = b""
+    while len(start) < 4 and (block := next(blocks, None)) is not None:
+        start += block
+    return start, chain([start], blocks)
+
+
+def _gunzip(blocks: Iterator[bytes], notes: Counter[Note], block_bytes: int) -> Iterator[bytes]:
+    """Unlike the gzip module, this hands over everything before a cut."""
+    member = zlib.decompressobj(31)
+    try:
+        for pending in blocks:
+            text = b""
+            while pending or len(text) == block_bytes:
+                if member.eof:
+                    if not (pending := pending.lstrip(b"\0")):
+                        break
+                    member = zlib.decompressobj(31)
+                yield (text := member.decompress(pending, block_bytes))
+                pending = member.unused_data if member.eof else member.unconsumed_tail
+    except zlib.error:
+        notes[Note.BROKEN_GZIP] = 1

@@ -1,0 +1,1 @@
+"""Turns results into tables and route payloads. Rounding and units happen only here."""

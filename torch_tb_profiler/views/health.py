@@ -1,0 +1,28 @@
+"""What was repaired, skipped, dropped or left unlinked in one trace."""
+
+from collections.abc import Mapping
+
+from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.steps import find_steps
+from torch_tb_profiler.trace.health import Note
+from torch_tb_profiler.views.table import Json
+
+
+def note_records(counts: Mapping[str, int]) -> list[Json]:
+    """Those that affect the figures come first."""
+    return [
+        {
+            "id": note.name.lower().replace("_", "-"),
+            "count": counts[note.name],
+            "title": note.title,
+            "consequence": note.consequence,
+            "affects_figures": note.affects_figures,
+        }
+        for note in sorted(Note, key=lambda note: not note.affects_figures)
+        if counts.get(note.name)
+    ]
+
+
+def health_notes(scope: Scope) -> list[Json]:
+    dropped = find_steps(scope.trace, scope.selection.step_marker).dropped
+    return note_records(scope.trace.notes | {Note.DROPPED_STEP.name: dropped})

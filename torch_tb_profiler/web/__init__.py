@@ -1,0 +1,1 @@
+"""The HTTP routes, as WSGI applications, and the built frontend."""

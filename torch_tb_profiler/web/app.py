@@ -1,0 +1,78 @@
+"""The routes and the bundle as WSGI applications. Every reply, errors too, is strict JSON or a file of ours."""
+
+import json
+import logging
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from werkzeug import Request, Response
+
+from torch_tb_profiler.errors import NotFoundError, ProfilerError, TraceError, UnavailableError, UsageError
+from torch_tb_profiler.runs.library import Library
+from torch_tb_profiler.trace.source import zlib
+from torch_tb_profiler.web.query import Query
+from torch_tb_profiler.web.routes import ROUTES, Handler
+
+logger = logging.getLogger("torch_tb_profiler")
+
+App = Callable[[dict[str, Any], Any], Iterable[bytes]]
+
+STATIC = Path(__file__).with_name("static")
+_STATUS = {UsageError: 400, NotFoundError: 404, UnavailableError: 503, TraceError: 422}
+_COMPRESS_FROM_BYTES = 16_384
+
+
+def applications(library: Library) -> dict[str, App]:
+    """By path. The wildcard answers every other path."""
+    responders = {path: partial(_answer, library, handler) for path, handler in ROUTES.items()}
+    responders["/index.js"] = partial(_bundle)
+    responders["/*"] = partial(_unknown)
+    return {path: _application(responder) for path, responder in responders.items()}
+
+
+def _application(respond: Callable[[Request], Response]) -> App:
+    def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        request = Request(environ)
+        response = respond(request)
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Cache-Control"] = "no-cache"
+        is_large = not response.is_streamed and (response.content_length or 0) > _COMPRESS_FROM_BYTES
+        if is_large and request.accept_encodings["gzip"]:
+            compressor = zlib.compressobj(1, zlib.DEFLATED, 31)
+            response.set_data(compressor.compress(response.get_data()) + compressor.flush())
+            response.headers.update({"Content-Encoding": "gzip", "Vary": "Accept-Encoding"})
+        return response(environ, start_response)
+
+    return application
+
+
+def _answer(library: Library, handler: Handler, request: Request) -> Response:
+    try:
+        payload = handler(Query(library, request.args))
+        return payload if isinstance(payload, Response) else _json(payload)
+    except ProfilerError as error:
+        return _json({"error": str(error)}, next(code for kind, code in _STATUS.items() if isinstance(error, kind)))
+    except Exception as error:
+        logger.exception("%r failed", request.full_path)
+        return _json({"error": f"Internal error ({type(error).__name__}); the server's log has the details"}, 500)
+
+
+def _json(payload: object, status: int = 200) -> Response:
+    try:
+        body = msgspec.json.encode(payload)
+    except UnicodeEncodeError:  # A file name that is not UTF-8.
+        body = json.dumps(payload).encode()
+    return Response(body, status, content_type="application/json")
+
+
+def _bundle(request: Request) -> Response:
+    response = Response((STATIC / "index.js").read_bytes(), content_type="text/javascript; charset=utf-8")
+    response.add_etag()
+    return response.make_conditional(request)
+
+
+def _unknown(request: Request) -> Response:
+    return _json({"error": f"there is no route {request.path!r}"}, 404)
