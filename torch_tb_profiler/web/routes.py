@@ -81,6 +81,11 @@ def _overview(query: Query) -> object:
     return overview.overview_reply(scope, len(query.run()), findings(scope) if with_html else [], with_html=with_html)
 
 
+@route("/findings")
+def _findings(query: Query) -> object:
+    return {"findings": findings(query.scope())}
+
+
 def _grouping(query: Query) -> Grouping:
     return query.choice("group_by", {grouping.value: grouping for grouping in Grouping}, Grouping.NAME.value)
 

@@ -1,0 +1,79 @@
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { createContext, useContext } from "react";
+
+export type Params = Record<string, string | number | undefined>;
+
+export function urlOf(route: string, params: Params): string {
+  const pairs = Object.entries(params).flatMap(([key, value]) => (value === undefined ? [] : [[key, String(value)]]));
+  return `./${route}?${new URLSearchParams(pairs)}`;
+}
+
+export async function get<Reply>(route: string, params: Params = {}, signal?: AbortSignal): Promise<Reply> {
+  const response = await fetch(urlOf(route, params), { signal }).catch((error: unknown) => {
+    throw signal?.aborted ? error : new Error("The server does not answer. Is it still running?");
+  });
+  const body: unknown = await response.json().catch(() => null);
+  if (response.ok && body !== null) return body as Reply;
+  throw new Error((body as { error?: string } | null)?.error ?? `/${route} answered ${response.status}`);
+}
+
+export interface ProfileEntry {
+  worker: string;
+  span: string;
+  file: string;
+  size_bytes: number;
+  version: string;
+  error: string | null;
+}
+
+export interface Profile {
+  /** The run, worker, span and selection, as route parameters. */
+  params: Params;
+  /** Changes when the file does. */
+  version: string;
+  /** Changes when any file of the span does. */
+  spanVersion: string;
+  runs: string[];
+  /** Every profile of the run. */
+  entries: ProfileEntry[];
+}
+
+export const ProfileContext = createContext<Profile>({
+  params: {},
+  version: "",
+  spanVersion: "",
+  runs: [],
+  entries: [],
+});
+
+export const useProfile = () => useContext(ProfileContext);
+
+interface Options {
+  enabled?: boolean;
+  /** Keep showing the last reply until the next one arrives. */
+  keepPrevious?: boolean;
+  /** The reply depends on all ranks' files. */
+  allRanks?: boolean;
+}
+
+/** A route's reply for the chosen profile and selection. */
+export function useRoute<Reply>(route: string, params: Params = {}, options: Options = {}) {
+  const profile = useProfile();
+  const all = { ...profile.params, ...params };
+  return useQuery({
+    queryKey: [route, all, options.allRanks ? profile.spanVersion : profile.version],
+    queryFn: ({ signal }) => get<Reply>(route, all, signal),
+    enabled: options.enabled,
+    placeholderData: options.keepPrevious ? keepPreviousData : undefined,
+  });
+}
+
+/** The original's table format. */
+export interface Columnar {
+  columns: { name?: string }[];
+  rows: unknown[][];
+}
+
+export function records<Row>({ columns, rows }: Columnar): Row[] {
+  return rows.map((row) => Object.fromEntries(columns.map(({ name }, index) => [name ?? index, row[index]])) as Row);
+}

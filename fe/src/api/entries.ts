@@ -1,0 +1,19 @@
+import { useQuery } from "@tanstack/react-query";
+import { get, type ProfileEntry } from "./client";
+
+/** Listings are polled, so that files show as they appear, grow or go. */
+export const POLL = { refetchInterval: 3000, structuralSharing: true };
+
+export const useEntries = (run: string | undefined) =>
+  useQuery({
+    queryKey: ["profiles", run],
+    queryFn: () => get<ProfileEntry[]>("profiles", { run }),
+    enabled: !!run,
+    ...POLL,
+  });
+
+/** The chosen profile or, failing that, the closest one. */
+export function findEntry(entries: ProfileEntry[] | undefined, worker?: string, span?: string) {
+  const ofWorker = entries?.filter((entry) => entry.worker === worker) ?? [];
+  return ofWorker.find((entry) => entry.span === span) ?? ofWorker[0] ?? entries?.[0];
+}

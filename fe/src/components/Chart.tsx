@@ -1,0 +1,113 @@
+import { BarChart, LineChart, ScatterChart } from "echarts/charts";
+import {
+  BrushComponent,
+  DataZoomInsideComponent,
+  GridComponent,
+  LegendPlainComponent,
+  MarkLineComponent,
+  TooltipComponent,
+} from "echarts/components";
+import { type ECharts, type EChartsCoreOption, init, use as register } from "echarts/core";
+import { CanvasRenderer } from "echarts/renderers";
+import { useEffect, useEffectEvent, useRef } from "react";
+import { cssColor, useIsDark } from "../state/theme";
+
+register([
+  BarChart,
+  LineChart,
+  ScatterChart,
+  BrushComponent,
+  DataZoomInsideComponent,
+  GridComponent,
+  LegendPlainComponent,
+  MarkLineComponent,
+  TooltipComponent,
+  CanvasRenderer,
+]);
+
+function theme() {
+  const axis = {
+    axisLine: { lineStyle: { color: cssColor("border") } },
+    axisTick: { show: false },
+    axisLabel: { color: cssColor("muted"), fontSize: 11, hideOverlap: true },
+    nameTextStyle: { color: cssColor("muted"), fontSize: 11 },
+    splitLine: { lineStyle: { color: cssColor("faint") } },
+  };
+  return {
+    textStyle: { fontFamily: getComputedStyle(document.body).fontFamily },
+    legend: { top: 0, left: 0, itemWidth: 10, itemHeight: 10, textStyle: { color: cssColor("text"), fontSize: 12 } },
+    tooltip: {
+      confine: true,
+      transitionDuration: 0,
+      backgroundColor: cssColor("surface"),
+      borderColor: cssColor("border"),
+      textStyle: { color: cssColor("text"), fontSize: 12 },
+    },
+    categoryAxis: axis,
+    valueAxis: axis,
+    logAxis: axis,
+  };
+}
+
+interface Props {
+  label: string;
+  /** Memoise it: a new object redraws the chart. */
+  option: EChartsCoreOption;
+  height: number;
+  onClick?: (dataIndex: number, seriesIndex: number) => void;
+  /** Turns dragging into the choice of a range on the x axis. */
+  onBrush?: (from: number, to: number) => void;
+}
+
+export function Chart({ label, option, height, onClick, onBrush }: Props) {
+  const element = useRef<HTMLDivElement>(null);
+  const chart = useRef<ECharts>(null);
+  const isDark = useIsDark();
+  const hasBrush = onBrush !== undefined;
+  const clicked = useEffectEvent((index: number, series: number) => onClick?.(index, series));
+  const brushed = useEffectEvent((from: number, to: number) => onBrush?.(from, to));
+
+  useEffect(() => {
+    if (!element.current) return;
+    const instance = (chart.current = init(element.current, theme()));
+    instance.on("click", (event) => clicked(event.dataIndex, event.seriesIndex ?? 0));
+    instance.on("brushEnd", (event) => {
+      const range = (event as { areas: { coordRange?: [number, number] }[] }).areas[0]?.coordRange;
+      instance.dispatchAction({ type: "brush", areas: [] });
+      if (range && range[0] < range[1]) brushed(...range);
+    });
+    const observer = new ResizeObserver(() => instance.resize());
+    observer.observe(element.current);
+    return () => {
+      observer.disconnect();
+      instance.dispose();
+    };
+  }, [isDark]);
+
+  useEffect(() => {
+    const brush = hasBrush ? { brush: { xAxisIndex: 0, brushStyle: { color: "#2f7fc130" }, outOfBrush: {} } } : {};
+    const grid = { left: 4, right: 16, top: 34, bottom: 4 };
+    chart.current?.setOption({ animation: false, grid, ...brush, ...option }, true);
+    if (hasBrush)
+      chart.current?.dispatchAction({ type: "takeGlobalCursor", key: "brush", brushOption: { brushType: "lineX" } });
+  }, [option, isDark, hasBrush]);
+
+  return <div ref={element} className="chart" role="img" aria-label={label} style={{ height }} />;
+}
+
+export type TooltipRow = [label: string, value: string, color?: string];
+
+/** ECharts would treat a string as HTML, so tooltips are built as elements. */
+export function tooltip(title: string, rows: TooltipRow[]): HTMLElement {
+  const box = document.createElement("div");
+  box.className = "tip";
+  box.appendChild(document.createElement("strong")).textContent = title;
+  for (const [label, value, color] of rows) {
+    const name = box.appendChild(document.createElement("span"));
+    if (color)
+      Object.assign(name.appendChild(document.createElement("i")), { className: "swatch" }).style.background = color;
+    name.append(label);
+    box.appendChild(document.createElement("b")).textContent = value;
+  }
+  return box;
+}

@@ -1,0 +1,131 @@
+import { type ReactNode, useState } from "react";
+import { shortName } from "../lib/names";
+import type { PageState } from "../state/hash";
+import { hrefOf, navigate, pageAt } from "../state/url";
+
+export function Card(props: { title: string; hint?: string; actions?: ReactNode; children: ReactNode }) {
+  return (
+    <section className="card" aria-label={props.title}>
+      <header>
+        <h2>
+          <Term hint={props.hint}>{props.title}</Term>
+        </h2>
+        {props.actions}
+      </header>
+      {props.children}
+    </section>
+  );
+}
+
+/** A metric's name, with its definition on hover. */
+export function Term({ hint, children }: { hint?: string; children: ReactNode }) {
+  return (
+    <span className={hint && "term"} title={hint}>
+      {children}
+    </span>
+  );
+}
+
+export function Stat(props: { label: string; hint: string; value: ReactNode; note?: ReactNode }) {
+  return (
+    <div className="stat">
+      <Term hint={props.hint}>{props.label}</Term>
+      <strong>{props.value}</strong>
+      {props.note && <small>{props.note}</small>}
+    </div>
+  );
+}
+
+/** The sentence that a page leads with. */
+export const Answer = ({ children }: { children: ReactNode }) => <p className="answer">{children}</p>;
+
+export function Empty({ title, children }: { title: string; children: ReactNode }) {
+  return (
+    <div className="empty">
+      <h2>{title}</h2>
+      <div>{children}</div>
+    </div>
+  );
+}
+
+export function Notes({ notes }: { notes: string[] }) {
+  return notes.map((note) => (
+    <p key={note} className="notice">
+      {note}
+    </p>
+  ));
+}
+
+export function Facts({ items }: { items: [string, ReactNode][] }) {
+  const known = items.filter(([, value]) => value != null && value !== "");
+  return (
+    <dl className="facts">
+      {known.map(([label, value]) => (
+        <div key={label}>
+          <dt>{label}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+export const Swatch = ({ color }: { color: string }) => <i className="swatch" style={{ background: color }} />;
+
+/** A shortened name, with the full one on hover and a button to copy it. */
+export function Name({ name }: { name: string }) {
+  const [isCopied, setCopied] = useState(false);
+  return (
+    <span className="name" title={name} onMouseLeave={() => setCopied(false)}>
+      <span>{shortName(name)}</span>
+      <button
+        className="copy"
+        aria-label="Copy the full name"
+        onClick={(event) => {
+          event.stopPropagation();
+          void copy(name).then(() => setCopied(true));
+        }}
+      >
+        {isCopied ? "copied" : "copy"}
+      </button>
+    </span>
+  );
+}
+
+async function copy(text: string) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    // Over plain HTTP from another machine, browsers offer only the old way.
+    const area = document.body.appendChild(document.createElement("textarea"));
+    area.value = text;
+    area.select();
+    document.execCommand("copy");
+    area.remove();
+  }
+}
+
+export function Link(props: {
+  to: PageState;
+  className?: string;
+  title?: string;
+  current?: boolean;
+  children: ReactNode;
+}) {
+  return (
+    <a
+      href={hrefOf(pageAt(props.to))}
+      className={props.className}
+      title={props.title}
+      aria-current={props.current ? "page" : undefined}
+      onClick={(event) => {
+        event.stopPropagation();
+        if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+        event.preventDefault();
+        navigate(props.to);
+      }}
+    >
+      {props.children}
+    </a>
+  );
+}

@@ -1,0 +1,142 @@
+import { useState } from "react";
+import { useProfile, useRoute } from "../api/client";
+import { Select } from "../components/controls";
+import { instant } from "../lib/format";
+import { navigate, NO_SELECTION, update, usePageState } from "../state/url";
+import { Health } from "./Health";
+
+export function TopBar() {
+  const { params, runs, entries } = useProfile();
+  const { view, step_marker } = usePageState();
+  const [run, worker, span] = [String(params.run), String(params.worker), String(params.span)];
+  const spans = entries.filter((entry) => entry.worker === worker);
+  const failed = new Set(entries.filter((entry) => entry.error).map((entry) => entry.worker));
+  const describeSpan = (name: string) => {
+    const entry = spans.find((candidate) => candidate.span === name);
+    return entry && spans.length > 1 ? `${name} · ${entry.file}${entry.error ? " (failed)" : ""}` : name;
+  };
+  return (
+    <header className="toolbar">
+      <Select
+        label="Run"
+        value={run}
+        options={runs}
+        onChange={(name) => navigate({ ...NO_SELECTION, view, run: name, worker: undefined, span: undefined })}
+      />
+      <Select
+        label="Worker"
+        value={worker}
+        options={entries.map((entry) => entry.worker)}
+        describe={(name) => (failed.has(name) ? `${name} (failed)` : name)}
+        onChange={(name) => navigate({ view, run, worker: name, start_us: undefined, end_us: undefined })}
+      />
+      <Select
+        label="Span"
+        value={span}
+        options={spans.map((entry) => entry.span)}
+        describe={describeSpan}
+        onChange={(name) => navigate({ ...NO_SELECTION, step_marker, view, run, worker, span: name })}
+      />
+      <StepRange />
+      <StepMarker key={step_marker} />
+      <Window />
+      <Health />
+    </header>
+  );
+}
+
+function StepRange() {
+  const { first_step, last_step, step_marker } = usePageState();
+  const steps = useRoute<{ data: { step: string }[]; are_marked: boolean }>("steps", {
+    ...NO_SELECTION,
+    step_marker,
+  }).data;
+  if (!steps?.are_marked) return null;
+  const names = steps.data.map(({ step }) => step);
+  const [first, last] = [first_step ?? names[0] ?? "", last_step ?? names.at(-1) ?? ""];
+  const choose = (from: string, to: string) =>
+    update({ first_step: from, last_step: to, start_us: undefined, end_us: undefined });
+  const inOrder = (from: string, to: string) => names.indexOf(from) <= names.lastIndexOf(to);
+  return (
+    <span className="field">
+      <Select
+        label="Steps"
+        name="First step"
+        value={first}
+        options={names}
+        onChange={(name) => choose(name, inOrder(name, last) ? last : name)}
+      />
+      <Select
+        label="to"
+        name="Last step"
+        value={last}
+        options={names}
+        onChange={(name) => choose(inOrder(first, name) ? first : name, name)}
+      />
+      {(first_step ?? last_step) && (
+        <button className="chip" onClick={() => update({ first_step: undefined, last_step: undefined })}>
+          All steps
+        </button>
+      )}
+    </span>
+  );
+}
+
+function StepMarker() {
+  const marker = usePageState().step_marker;
+  const [text, setText] = useState(marker ?? "");
+  const [isOpen, setOpen] = useState(false);
+  const params = { ...NO_SELECTION, group_by: "Annotation", limit: 100 };
+  const suggestions = useRoute<{ data: { name: string }[] }>("operation/table", params, { enabled: isOpen }).data?.data;
+  return (
+    <>
+      <button popoverTarget="step-marker" className={marker && "chip"} title="Choose the annotation that marks a step">
+        {marker ? `Step = ${marker.slice(0, 24)}` : "Define step…"}
+      </button>
+      <form
+        id="step-marker"
+        className="popover"
+        popover="auto"
+        onToggle={(event) => setOpen(event.newState === "open")}
+        onSubmit={(event) => {
+          event.preventDefault();
+          event.currentTarget.hidePopover();
+          update({ ...NO_SELECTION, step_marker: text || undefined });
+        }}
+      >
+        <h2>Which annotation marks a step?</h2>
+        <p className="muted">
+          <code>*</code> matches any text. Leave it empty for <code>ProfilerStep#</code>, or vLLM’s and SGLang’s own
+          markers.
+        </p>
+        <input
+          aria-label="Step annotation"
+          list="annotations"
+          value={text}
+          onChange={(event) => setText(event.target.value)}
+        />
+        <datalist id="annotations">
+          {suggestions?.map(({ name }) => (
+            <option key={name} value={name} />
+          ))}
+        </datalist>
+        <button className="push">Apply</button>
+      </form>
+    </>
+  );
+}
+
+function Window() {
+  const { start_us, end_us } = usePageState();
+  if (!start_us || !end_us) return null;
+  const [from, to] = [Number(start_us), Number(end_us)];
+  return (
+    <button
+      className="chip"
+      title="Clear the time range"
+      onClick={() => update({ start_us: undefined, end_us: undefined })}
+    >
+      {instant(from, (to - from) / 100)} to {instant(to, (to - from) / 100)} ✕
+    </button>
+  );
+}

@@ -1,0 +1,51 @@
+import { Card, Link, Term } from "../../components/basics";
+import { time } from "../../lib/format";
+import type { PageState } from "../../state/hash";
+
+export interface Finding {
+  id: string;
+  title: string;
+  detail: string;
+  fix: string;
+  saving_us: number | null;
+  evidence: PageState;
+}
+
+const SAVING = "An upper bound on the time that this fix saves in each step. Savings overlap, so they do not add up.";
+
+/** Findings mark code and names from the trace with backticks. */
+const withCode = (text: string) =>
+  text.split("`").map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part));
+
+export function Findings(props: { findings: Finding[]; stepUs: number; isPartial?: boolean; hasLinks?: boolean }) {
+  return (
+    <Card title="What to fix first" actions={props.isPartial && <small role="status">Comparing ranks…</small>}>
+      {!props.findings.length && <p className="muted">No rule found anything worth fixing in this selection.</p>}
+      <ol className="findings">
+        {props.findings.map((finding, index) => (
+          <li key={index}>
+            <div className="saving">
+              {finding.saving_us !== null && (
+                <Term hint={SAVING}>
+                  <small>saves up to</small>
+                  <strong>{time(finding.saving_us)}</strong>
+                  <small>{Math.min(100, Math.round((100 * finding.saving_us) / props.stepUs))}% of a step</small>
+                </Term>
+              )}
+            </div>
+            <div>
+              <h3>{withCode(finding.title)}</h3>
+              <p>{withCode(finding.detail)}</p>
+              <p>
+                <b>Fix:</b> {withCode(finding.fix)}{" "}
+                {props.hasLinks && finding.evidence.view !== "Overview" && (
+                  <Link to={finding.evidence}>See it in {finding.evidence.view} →</Link>
+                )}
+              </p>
+            </div>
+          </li>
+        ))}
+      </ol>
+    </Card>
+  );
+}

@@ -1,0 +1,20 @@
+import { defineConfig } from "vite";
+
+// One ES module, styles included, so that TensorBoard can import it and a report can embed it.
+export default defineConfig({
+  build: {
+    outDir: "../torch_tb_profiler/web/static",
+    emptyOutDir: true,
+    license: { fileName: "LICENSES.md" },
+    modulePreload: false,
+    chunkSizeWarningLimit: 1500,
+    rolldownOptions: {
+      input: "src/index.tsx",
+      preserveEntrySignatures: "strict",
+      output: {
+        entryFileNames: "index.js",
+        postBanner: "// @generated from fe/ by `make bundle`. Third-party licences are in LICENSES.md.",
+      },
+    },
+  },
+});
