@@ -11,6 +11,8 @@ export default defineConfig({
     rolldownOptions: {
       input: "src/index.tsx",
       preserveEntrySignatures: "strict",
+      // Libraries mark modules with "use client", which means nothing in a browser.
+      onLog: (level, log, report) => log.code === "MODULE_LEVEL_DIRECTIVE" || report(level, log),
       output: {
         entryFileNames: "index.js",
         postBanner: "// @generated from fe/ by `make bundle`. Third-party licences are in LICENSES.md.",

@@ -47,7 +47,8 @@ def kernel_uses_tensor_cores(name: str) -> bool:
 def uses_tensor_cores(trace: Trace) -> Mask:
     """Per device event."""
     device = trace.device
-    return (device.kind == DeviceKind.KERNEL) & trace.by_name(device.name, kernel_uses_tensor_cores, np.bool_)
+    is_kernel: Mask = device.kind == DeviceKind.KERNEL
+    return is_kernel & trace.by_name(device.name, kernel_uses_tensor_cores, np.bool_)
 
 
 @memoised

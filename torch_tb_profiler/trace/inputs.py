@@ -45,6 +45,3 @@ def parse_inputs(text: str) -> Inputs:
 
 def shapes_text(text: str) -> str:
     return text.partition("\n")[0]
-
-
-NO_INPUTS = format_inputs(None, None, None)

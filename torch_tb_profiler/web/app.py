@@ -33,6 +33,12 @@ def applications(library: Library) -> dict[str, App]:
     return {path: _application(responder) for path, responder in responders.items()}
 
 
+def dispatcher(library: Library) -> App:
+    """All routes as one application, for use without TensorBoard."""
+    apps = applications(library)
+    return lambda environ, start_response: apps.get(environ["PATH_INFO"], apps["/*"])(environ, start_response)
+
+
 def _application(respond: Callable[[Request], Response]) -> App:
     def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         request = Request(environ)

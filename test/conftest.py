@@ -1,0 +1,54 @@
+import os
+
+import pytest
+from servers import REPOSITORY, SAMPLES, Local, tensorboard
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-snapshots", action="store_true", help="record the routes' replies again")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCH_PROFILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Skips a test whose program is missing, or fails it in CI."""
+
+    def check(found, advice):
+        if not found:
+            (pytest.fail if os.environ.get("REQUIRE_TEST_PROGRAMS") else pytest.skip)(advice)
+        return found
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def public_traces():
+    folder = REPOSITORY.parent / "shared" / "traces"
+    if not folder.is_dir():
+        pytest.skip("the public traces are not in ../shared/traces")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def board():
+    """Real TensorBoard on the samples."""
+    with tensorboard(f"--logdir={SAMPLES}") as running:
+        yield running
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Serves built traces as the workers rank0, rank1, ... of one run. Requests default to the first."""
+
+    def served(*builders):
+        for rank, builder in enumerate(builders):
+            builder.write(tmp_path / "run" / f"rank{rank}.1.pt.trace.json")
+        return Local(tmp_path, run="run", worker="rank0", span="1")
+
+    return served
