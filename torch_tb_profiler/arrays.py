@@ -48,6 +48,13 @@ def running_sum(values: Array) -> Ints:
     return sums
 
 
+def spread(first: Array, counts: Array) -> Ints:
+    """The ranges of `counts[i]` rows from `first[i]`, one after the other."""
+    before = running_sum(counts)
+    rows: Ints = np.arange(before[-1]) + np.repeat(first - before[:-1], counts)
+    return rows
+
+
 def ratio(part: Array, whole: Array, default: float = np.nan) -> Floats:
     quotient: Floats = np.divide(part, whole, out=np.full(len(part), default, np.float64), where=whole != 0)
     return quotient
@@ -96,6 +103,12 @@ class Groups:
         """The first row of each group that holds its greatest value."""
         rows = np.arange(len(values))
         return self.min(np.where(values == self.max(values)[self.of_row], rows, len(rows)))
+
+    def ordinal(self) -> Ints:
+        """For each row, how many rows of its group come before it."""
+        ordinal = np.empty(len(self.of_row), np.int64)
+        ordinal[np.argsort(self.of_row, kind="stable")] = spread(np.zeros(self.count, np.int64), self.size)
+        return ordinal
 
     def mean(self, values: Array, weights: Array) -> Floats:
         """Weighted means that leave NaN out. NaN where no value is left, and 0 where no weight is."""

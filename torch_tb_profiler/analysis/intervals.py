@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torch_tb_profiler.arrays import Array, Ints, running_sum, take
+from torch_tb_profiler.arrays import Array, Ints, running_sum, spread, take
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,7 @@ def overlapping_pairs(start: Array, end: Array, other: Intervals) -> tuple[Ints,
     """Every pair of a window and an interval of `other` that overlap, as two columns of indices."""
     first = np.searchsorted(other.end, start, "right")
     counts = (np.searchsorted(other.start, end) - first).clip(0)
-    windows = np.repeat(np.arange(len(start)), counts)
-    return windows, np.arange(len(windows)) + (first - running_sum(counts)[:-1])[windows]
+    return np.repeat(np.arange(len(start)), counts), spread(first, counts)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What the log directory holds, and what is being loaded."""
 
-
 from torch_tb_profiler.runs.discovery import ALL_WORKERS, pick, spans_of
 from torch_tb_profiler.web.query import Query
 from torch_tb_profiler.web.routes.registry import route

@@ -1,6 +1,5 @@
 """The Overview, Operator and Kernel views."""
 
-
 from torch_tb_profiler.analysis.operators import Grouping
 from torch_tb_profiler.analysis.steps import find_steps
 from torch_tb_profiler.findings.rules import findings
