@@ -1,1 +1,103 @@
 """The Trace view."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from werkzeug import Response
+
+from torch_tb_profiler.analysis.steps import find_steps
+from torch_tb_profiler.analysis.timeline.events import Event, Table
+from torch_tb_profiler.errors import NotFoundError, UsageError
+from torch_tb_profiler.runs.storage import File, reading
+from torch_tb_profiler.trace.export import export
+from torch_tb_profiler.trace.load import read_arguments
+from torch_tb_profiler.trace.model import Trace
+from torch_tb_profiler.trace.source import zlib
+from torch_tb_profiler.views.timeline import events, tracks
+from torch_tb_profiler.views.timeline.counter_events import counter_events
+from torch_tb_profiler.web.query import Query
+from torch_tb_profiler.web.routes.registry import route
+
+_MAX_PIXELS = 16_384
+_MAX_LANES = 256
+_EVENT = re.compile(rf"({'|'.join(table.value for table in Table)}):([0-9]{{1,18}})")
+_LANE = re.compile(r"([0-9]{1,9}):([0-9]{1,9})")
+
+
+def _open(query: Query) -> Trace:
+    return query.library.store.open(query.file())
+
+
+def _event(query: Query, trace: Trace) -> Event:
+    if not (found := _EVENT.fullmatch(text := query.text("event"))):
+        raise UsageError(f"event: expected a table and a row, such as host:12 or device:3, not {text!r}")
+    event = Event(Table(found[1]), int(found[2]))
+    if event.row >= len(event.table.of(trace)):
+        raise NotFoundError(f"event: the trace has no event {event}")
+    return event
+
+
+def _lanes(query: Query) -> list[tuple[int, int]]:
+    parts = query.text("lanes").split(",")
+    found = list(filter(None, map(_LANE.fullmatch, parts)))
+    if len(found) < len(parts) or len(found) > _MAX_LANES:
+        raise UsageError(f"lanes: expected up to {_MAX_LANES} pairs of a track and a lane, such as 3:0,3:1")
+    return [(int(pair[1]), int(pair[2])) for pair in found]
+
+
+@route("/timeline")
+def _layout(query: Query) -> object:
+    trace = _open(query)
+    return tracks.layout_reply(trace, find_steps(trace, query.optional("step_marker")))
+
+
+@route("/timeline/window")
+def _window(query: Query) -> object:
+    trace, pixels = _open(query), query.count("pixels", _MAX_PIXELS)
+    left_ns, right_ns = query.time_ns("left_us") or 0, query.time_ns("right_us")
+    right_ns = trace.end_ns + 1 if right_ns is None else right_ns
+    if not pixels:
+        raise UsageError(f"pixels: expected a whole number from 1 to {_MAX_PIXELS}")
+    if left_ns >= right_ns:
+        raise UsageError("left_us must lie before right_us")
+    return tracks.window_reply(trace, _lanes(query), left_ns, right_ns, pixels)
+
+
+@route("/timeline/event")
+def _details(query: Query) -> object:
+    trace = _open(query)
+    return events.event_reply(trace, find_steps(trace, query.optional("step_marker")), _event(query, trace))
+
+
+@route("/timeline/arguments")
+def _arguments(query: Query) -> object:
+    trace = _open(query)
+    event = _event(query, trace)
+    with reading(query.file()) as read:
+        return events.arguments_reply(read_arguments(read, int(event.table.of(trace).address[event.row])))
+
+
+@route("/timeline/search")
+def _search(query: Query) -> object:
+    return events.search_reply(_open(query), query.text("search"), query.count("index"), query.time_ns("left_us") or 0)
+
+
+@route("/trace")
+def _trace(query: Query) -> object:
+    file, is_download = query.file(), query.flag("download")
+    pieces = _compressed(file, query.library.store.open(file))
+    # Reading starts here, while an error can still be the reply.
+    body = chain([next(pieces)], pieces)
+    if not is_download:
+        return Response(body, content_type="application/json", headers={"Content-Encoding": "gzip"})
+    name = re.sub(r"[^A-Za-z0-9_.-]", "_", file.name.removesuffix(".gz"))
+    disposition = f'attachment; filename="{name}.gz"'
+    return Response(body, content_type="application/gzip", headers={"Content-Disposition": disposition})
+
+
+def _compressed(file: File, trace: Trace) -> Iterator[bytes]:
+    compressor = zlib.compressobj(1, zlib.DEFLATED, 31)
+    with reading(file) as read:
+        yield from map(compressor.compress, export(read, counter_events(trace)))
+    yield compressor.flush()

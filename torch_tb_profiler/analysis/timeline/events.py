@@ -1,0 +1,79 @@
+"""Names one event of any of a trace's tables, and says what kind it is."""
+
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from torch_tb_profiler.analysis.roles import Role
+from torch_tb_profiler.arrays import Ints
+from torch_tb_profiler.trace.model import DeviceKind, HostKind, MarkKind, Spans, Tag, Trace
+
+
+class Table(Enum):
+    HOST = "host"
+    FRAMES = "frames"
+    DEVICE = "device"
+    MARKS = "marks"
+
+    def of(self, trace: Trace) -> Spans:
+        spans: Spans = getattr(trace, self.value)
+        return spans
+
+
+class Event(NamedTuple):
+    table: Table
+    row: int
+
+    def __str__(self) -> str:
+        return f"{self.table.value}:{self.row}"
+
+
+_HOST_KINDS = {
+    HostKind.STEP: "Step",
+    HostKind.MODULE: "Module",
+    HostKind.ANNOTATION: "Annotation",
+    HostKind.OPERATOR: "Operator",
+    HostKind.REDISPATCH: "Operator",
+    HostKind.LAUNCH: "Runtime call",
+}
+_DEVICE_KINDS = {DeviceKind.KERNEL: "Kernel", DeviceKind.COPY: "Memcpy", DeviceKind.FILL: "Memset"}
+_MARK_KINDS = {MarkKind.SYNC: "Wait on the GPU", MarkKind.DEVICE_ANNOTATION: "Annotation on the GPU"}
+
+
+def kind_of(trace: Trace, event: Event) -> str:
+    match event.table:
+        case Table.HOST:
+            return _HOST_KINDS[HostKind(trace.host.kind[event.row])]
+        case Table.DEVICE:
+            return _DEVICE_KINDS[DeviceKind(trace.device.kind[event.row])]
+        case Table.MARKS:
+            return _MARK_KINDS.get(MarkKind(trace.marks.kind[event.row]), "Range")
+    return "Python call"
+
+
+ROLES = list(Role)
+
+
+def roles_of(trace: Trace, table: Table, rows: Ints) -> Ints:
+    """Each event's role, as an index into ROLES. Steps and marks are no work, so theirs is OTHER."""
+    tags = trace.name_tags[table.of(trace).name[rows]]
+    match table:
+        case Table.HOST:
+            kind, default = trace.host.kind[rows], Role.CPU_EXEC
+            rules = {
+                Role.RUNTIME: kind == HostKind.LAUNCH,
+                Role.COMMUNICATION: tags & int(Tag.COLLECTIVE) != 0,
+                Role.DATA_LOADER: tags & int(Tag.LOADER) != 0,
+                Role.OTHER: kind == HostKind.STEP,
+            }
+        case Table.DEVICE:
+            kind, default = trace.device.kind[rows], Role.KERNEL
+            rules = {
+                Role.MEMCPY: kind == DeviceKind.COPY,
+                Role.MEMSET: kind == DeviceKind.FILL,
+                Role.COMMUNICATION: trace.device.is_communication[rows],
+            }
+        case _:
+            return np.full(len(rows), ROLES.index(Role.CPU_EXEC if table is Table.FRAMES else Role.OTHER))
+    return np.select(list(rules.values()), [ROLES.index(role) for role in rules], ROLES.index(default))

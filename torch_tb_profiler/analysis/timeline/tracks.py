@@ -1,0 +1,183 @@
+"""Arranges a trace in groups of tracks: each GPU with its counters and streams, then each process with its threads.
+
+A lane is indexed when it is first looked at, so Python frames cost nothing while they are folded.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from torch_tb_profiler.analysis import gpu
+from torch_tb_profiler.analysis.memo import memoised
+from torch_tb_profiler.analysis.roles import time_of
+from torch_tb_profiler.analysis.timeline.curves import Curve, Share
+from torch_tb_profiler.analysis.timeline.events import Event, Table
+from torch_tb_profiler.analysis.timeline.lanes import Lane, pack
+from torch_tb_profiler.arrays import Ints, runs
+from torch_tb_profiler.trace.model import HostKind, MarkKind, Trace, Track
+
+# Old traces round to microseconds, which makes many a child outlast its parent by one.
+_ROUNDING_NS = 2000
+_DEVICE_MARKS = {MarkKind.DEVICE_ANNOTATION: "annotations", MarkKind.SYNC: "waits"}
+
+
+@dataclass(frozen=True, eq=False)
+class SliceTrack:
+    name: str
+    table: Table
+    rows: Ints | range
+    """Ascending."""
+    lane_of: Ints
+    """For each of `rows`."""
+    start: Ints
+    end: Ints
+    """The two columns of the whole table that are drawn."""
+    is_secondary: bool = False
+    """Whether it adds to a thread or a stream."""
+    _lanes: dict[int, Lane] = field(default_factory=dict)
+
+    @cached_property
+    def lane_count(self) -> int:
+        return int(self.lane_of.max()) + 1
+
+    def lane(self, number: int) -> Lane:
+        if number not in self._lanes:
+            members = np.flatnonzero(self.lane_of == number)
+            rows = members + self.rows.start if isinstance(self.rows, range) else self.rows[members]
+            # A clipped range has its row by the clipped start.
+            rows = rows[np.argsort(self.start[rows], kind="stable")]
+            self._lanes[number] = Lane(rows, self.start[rows], self.end[rows])
+        return self._lanes[number]
+
+    def lane_number(self, row: int) -> int | None:
+        position = row - self.rows.start if isinstance(self.rows, range) else int(np.searchsorted(self.rows, row))
+        is_here = 0 <= position < len(self.rows) and self.rows[position] == row
+        return int(self.lane_of[position]) if is_here else None
+
+
+@dataclass(frozen=True, eq=False)
+class CounterTrack:
+    name: str
+    hint: str
+    curve: Curve
+    lane_count: int = 1
+
+
+AnyTrack = SliceTrack | CounterTrack
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    note: str
+    is_device: bool
+    activity: CounterTrack | None
+    """Stands for the group when it is folded, and in the overview."""
+    tracks: list[AnyTrack]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    groups: list[Group]
+
+    @cached_property
+    def tracks(self) -> list[AnyTrack]:
+        """A track's id is its position here."""
+        return [track for group in self.groups for track in (group.activity, *group.tracks) if track]
+
+    def place(self, event: Event) -> tuple[int, SliceTrack, int]:
+        """The id of the event's track, that track and its lane. Of two places, the later one is not clipped."""
+        for track_id, track in reversed(self._slice_tracks[event.table]):
+            if (lane := track.lane_number(event.row)) is not None:
+                return track_id, track, lane
+        raise AssertionError(f"{event} is on no track")
+
+    @cached_property
+    def _slice_tracks(self) -> dict[Table, list[tuple[int, SliceTrack]]]:
+        tracks = [(index, track) for index, track in enumerate(self.tracks) if isinstance(track, SliceTrack)]
+        return {table: [(index, track) for index, track in tracks if track.table is table] for table in Table}
+
+
+@memoised
+def layout(trace: Trace) -> Layout:
+    rows = {table: dict(runs(table.of(trace).track)) for table in Table}
+    device_of_pid = {trace.tracks[t].pid: int(trace.device.device[r.start]) for t, r in rows[Table.DEVICE].items()}
+    streams: dict[int, list[AnyTrack]] = {device: [] for device in gpu.events_by_device(trace)}
+    threads: dict[str, list[AnyTrack]] = {}
+    others: list[AnyTrack] = []
+    for index, track in enumerate(trace.tracks):
+        host, frames, device, marks = (rows[table].get(index) for table in Table)
+        if host or frames:
+            threads.setdefault(track.pid, []).extend(_thread(trace, track, host, frames))
+        if device or (marks and not (host or frames) and track.pid in device_of_pid):
+            streams[device_of_pid[track.pid]] += _stream(trace, track, device, marks)
+        elif marks:
+            name = track.name or (track.tid if track.tid.strip("-0123456789") else f"{track.pid}:{track.tid}")
+            others.append(_packed(trace, name, Table.MARKS, _range(marks)))
+    groups = [_gpu(trace, device, tracks) for device, tracks in streams.items()]
+    groups += [_process(trace, pid, tracks) for pid, tracks in threads.items()]
+    return Layout(groups + ([Group("Other", "the profiler's own ranges", False, None, others)] if others else []))
+
+
+def _gpu(trace: Trace, device: int, streams: list[AnyTrack]) -> Group:
+    counters = gpu.counters(trace)[device]
+    tracks: list[AnyTrack] = [
+        CounterTrack(name, hint, Share(function))
+        for name, hint, function in [
+            ("Utilization", "The share of the time in which a kernel runs.", counters.utilization),
+            ("SM efficiency", "The share of multiprocessors that have a block to run.", counters.sm_efficiency),
+            ("Occupancy", "Resident threads as a share of the most that fit, by the launch.", counters.occupancy),
+        ]
+        if function and len(function.time)
+    ]
+    busy = Share.covered_by(time_of(trace.device, gpu.events_by_device(trace)[device]))
+    activity = CounterTrack(f"GPU {device} busy", "The share of the time in which a kernel, copy or fill runs.", busy)
+    return Group(f"GPU {device}", gpu.properties(trace, device).name, True, activity, tracks + streams)
+
+
+def _process(trace: Trace, pid: str, threads: list[AnyTrack]) -> Group:
+    is_own = np.array([track.pid == pid for track in trace.tracks])
+    busy = Share.covered_by(time_of(trace.host, is_own[trace.host.track] & (trace.host.kind >= HostKind.OPERATOR)))
+    activity = CounterTrack("CPU busy", "The share of the time in which an operator or a runtime call runs.", busy)
+    name = trace.tracks[int(is_own.argmax())].process_name
+    return Group("CPU", f"{name}, pid {pid}" if name else f"pid {pid}", False, activity, threads)
+
+
+def _thread(trace: Trace, track: Track, calls: slice | None, frames: slice | None) -> Iterator[SliceTrack]:
+    host, name = trace.host, track.name or f"thread {track.tid}"
+    if calls:
+        yield SliceTrack(name, Table.HOST, _range(calls), host.depth[calls], host.nest_start, host.nest_end)
+        # The tree clips what does not nest. An asynchronous range would all but vanish there, so it is shown again.
+        clipped_ns = host.duration(calls) - (host.nest_end[calls] - host.nest_start[calls])
+        if len(clipped := np.flatnonzero(clipped_ns > _ROUNDING_NS) + calls.start):
+            yield _packed(trace, "overlapping ranges", Table.HOST, clipped, is_secondary=True)
+    if frames:
+        tree, name = trace.frames, "Python frames" if calls else f"{name}: Python frames"
+        yield SliceTrack(name, Table.FRAMES, _range(frames), tree.depth[frames], tree.start, tree.end, bool(calls))
+
+
+def _stream(trace: Trace, track: Track, work: slice | None, marks: slice | None) -> Iterator[SliceTrack]:
+    name = track.name or f"stream {track.tid}"
+    if work:
+        yield _packed(trace, name, Table.DEVICE, _range(work))
+    if marks:
+        kind = trace.marks.kind[marks]
+        parts = {label: kind == wanted for wanted, label in _DEVICE_MARKS.items()}
+        for label, is_member in (parts | {"other ranges": ~np.isin(kind, list(_DEVICE_MARKS))}).items():
+            if is_member.any():
+                rows = np.flatnonzero(is_member) + marks.start
+                yield _packed(trace, label if work else f"{name}: {label}", Table.MARKS, rows, is_secondary=bool(work))
+
+
+def _packed(trace: Trace, name: str, table: Table, rows: Ints | range, is_secondary: bool = False) -> SliceTrack:
+    spans, index = table.of(trace), slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+    order = np.argsort(spans.start[index], kind="stable")
+    lane_of = np.empty(len(rows), np.int32)
+    lane_of[order] = pack(spans.start[index][order], spans.end[index][order])
+    return SliceTrack(name, table, rows, lane_of, spans.start, spans.end, is_secondary)
+
+
+def _range(rows: slice) -> range:
+    return range(rows.start, rows.stop)
