@@ -77,7 +77,7 @@ def test_tracks_are_named_and_grouped(serve):
         (
             "GPU 0",
             "NVIDIA A100-SXM4-40GB",
-            ["Utilization", "SM efficiency", "stream -1: waits", "stream 7", "annotations"],
+            ["Utilization", "SM efficiency", "stream 7", "annotations", "stream -1: waits"],
         ),
         ("CPU", "python, pid 100", ["main", "Python frames"]),
         ("Other", "the profiler's own ranges", ["PyTorch Profiler"]),
