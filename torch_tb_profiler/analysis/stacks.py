@@ -7,9 +7,12 @@ import numpy as np
 
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.operators import Grouping, OperatorStats, members, shapes, summed
+from torch_tb_profiler.analysis.paths import ROOT, path_ids
 from torch_tb_profiler.analysis.scope import Scope
-from torch_tb_profiler.arrays import NONE, Array, Groups, Ints, take
-from torch_tb_profiler.trace.model import Trace
+from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, take
+from torch_tb_profiler.trace.model import Tag, Trace
+from torch_tb_profiler.trace.nest import nearest
+from torch_tb_profiler.trace.vocabulary import MODULE_PREFIX
 
 _SOURCE_LINE = re.compile(r".+\(\d+\): ")
 _FRAMEWORK = re.compile(
@@ -39,22 +42,22 @@ def source_lines(trace: Trace, rows: Ints) -> tuple[list[str], Ints]:
     lines = (next(filter(_is_user_code, trace.call_stacks[stack].split(";")), "") for stack in recorded.tolist())
     found = np.array([texts.setdefault(line, len(texts)) for line in lines], np.int64)[recorded_id]
 
-    frame = take(trace.host.frame, rows)
-    climbing, is_user_code = np.flatnonzero(frame != NONE), _user_code_names(trace)
-    while len(climbing := climbing[~is_user_code[trace.frames.name[frame[climbing]]]]):
-        frame[climbing] = trace.frames.parent[frame[climbing]]
-        climbing = climbing[frame[climbing] != NONE]
+    frame = take(_user_frames(trace), take(trace.host.frame, rows))
     has_frame = (frame != NONE) & (found == 0)
     names, name_id = np.unique(trace.frames.name[frame[has_frame]], return_inverse=True)
-    found[has_frame] = np.array([texts.setdefault(trace.names[n], len(texts)) for n in names.tolist()], np.int64)[
-        name_id
-    ]
+    ids = [texts.setdefault(trace.names[name], len(texts)) for name in names.tolist()]
+    found[has_frame] = np.array(ids, np.int64)[name_id]
     return list(texts), found
 
 
 @memoised
-def _user_code_names(trace: Trace) -> Array:
-    return np.array([_is_user_code(name) for name in trace.names], bool)
+def is_user_frame(trace: Trace) -> Mask:
+    return trace.by_name(trace.frames.name, _is_user_code, np.bool_)
+
+
+@memoised
+def _user_frames(trace: Trace) -> Ints:
+    return nearest(trace.frames.parent, is_user_frame(trace))
 
 
 @dataclass(frozen=True)
@@ -75,15 +78,15 @@ def stack_stats(scope: Scope, grouping: Grouping, name: str, shape: str | None) 
     recorded = host.call_stack[rows]
     frame = np.where(recorded > 0, NONE, host.frame[rows])
     has_stack = (recorded > 0) | (frame != NONE)
-    stats = summed(trace, rows[has_stack], Groups(recorded[has_stack], _path_ids(trace, frame[has_stack])))
-    return StackStats(stats, [stack_of(trace, row) for row in stats.slowest.tolist()])
+    path = take(_code_paths(trace), frame[has_stack], ROOT)
+    stats = summed(trace, rows[has_stack], Groups(recorded[has_stack], path))
+    stacks = (stack_of(trace, row) for row in stats.slowest.tolist())
+    return StackStats(
+        stats, [[line for line in stack if not line.startswith(MODULE_PREFIX)] or stack for stack in stacks]
+    )
 
 
-def _path_ids(trace: Trace, frame: Ints) -> Ints:
-    """Ids that are equal where the names from a frame up to the root are."""
-    frame, of_row = np.unique(frame, return_inverse=True)
-    path: Ints = np.zeros(len(frame), np.int64)
-    while (frame != NONE).any():
-        path = Groups(path, take(trace.frames.name, frame)).of_row
-        frame = take(trace.frames.parent, frame)
-    return path[of_row]
+@memoised
+def _code_paths(trace: Trace) -> Ints:
+    """Modules are left out, or each of a model's layers would have a stack of its own."""
+    return path_ids(trace.frames, (trace.name_tags & int(Tag.MODULE) == 0)[trace.frames.name])

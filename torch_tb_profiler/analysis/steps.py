@@ -42,6 +42,11 @@ class Steps:
         return self.end - self.start
 
     @property
+    def median(self) -> int:
+        """The index of the step of median duration."""
+        return int(np.argsort(self.duration, kind="stable")[(len(self) - 1) // 2])
+
+    @property
     def are_marked(self) -> bool:
         return bool((self.rows != NONE).all())
 

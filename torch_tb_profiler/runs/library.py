@@ -9,6 +9,7 @@ from contextlib import suppress
 from torch_tb_profiler.errors import ProfilerError
 from torch_tb_profiler.runs.discovery import Catalog, Root, Scanner
 from torch_tb_profiler.runs.store import Store
+from torch_tb_profiler.runs.summaries import Summaries
 
 logger = logging.getLogger("torch_tb_profiler")
 
@@ -16,8 +17,9 @@ _RESCAN_S = 4
 
 
 class Library:
-    def __init__(self, roots: Sequence[Root]) -> None:
+    def __init__(self, roots: Sequence[Root], scheduler: str | None = None) -> None:
         self.store = Store()
+        self.summaries = Summaries(self.store, scheduler)
         self._scanner = Scanner(roots)
         self._catalog = Catalog()
         self._scanned = threading.Event()

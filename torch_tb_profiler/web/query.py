@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from torch_tb_profiler.analysis.distributed import Job
 from torch_tb_profiler.analysis.scope import Scope, Selection, select
 from torch_tb_profiler.errors import UsageError
-from torch_tb_profiler.runs.discovery import Run
+from torch_tb_profiler.runs.discovery import Run, ranks_of
 from torch_tb_profiler.runs.library import Library
 from torch_tb_profiler.runs.storage import File
 from torch_tb_profiler.views.table import Paging
@@ -48,7 +49,8 @@ class Query:
 
     def time_ns(self, name: str) -> int | None:
         """From a parameter in microseconds."""
-        return None if (value := self.number(name)) is None else round(value * 1000)
+        # The whole part on its own, since a float cannot hold the nanoseconds since 1970.
+        return None if (value := self.number(name)) is None else int(value) * 1000 + round((value - int(value)) * 1000)
 
     def choice(self, name: str, choices: Mapping[str, T], default: str) -> T:
         if (text := self.optional(name) or default) not in choices:
@@ -83,3 +85,7 @@ class Query:
         """Waits for the trace to load."""
         selection = self.selection(prefix)
         return select(self.library.store.open(self.file(prefix)), selection)
+
+    def job(self) -> Job:
+        """Waits for every worker of the span."""
+        return self.library.summaries.job(ranks_of(self.run(), self.text("span")), self.selection())

@@ -1,11 +1,16 @@
 """What the log directory holds, and what is being loaded."""
 
+from contextlib import suppress
+
+from torch_tb_profiler.errors import TraceError
 from torch_tb_profiler.runs.discovery import ALL_WORKERS, pick, spans_of
+from torch_tb_profiler.views.offered import offered_views
 from torch_tb_profiler.web.query import Query
 from torch_tb_profiler.web.routes.registry import route
 
 # Long enough for a local folder, so that the page need not ask twice.
 _FIRST_SCAN_S = 0.25
+_SPANS_ASKED = 3
 
 
 @route("/runs")
@@ -17,7 +22,14 @@ def _runs(query: Query) -> object:
 
 @route("/views")
 def _views(query: Query) -> object:
-    return ["Overview", "Operator", "Kernel", "Trace"]
+    """A run is known by its first worker that loads, so that this need not wait for a thousand ranks."""
+    run, store = query.run(), query.library.store
+    if query.optional("worker") in run and query.optional("span"):
+        return offered_views(store.open(query.file()))
+    for spans in run.values():
+        with suppress(TraceError):
+            return offered_views(*(store.open(file) for file in list(spans.values())[:_SPANS_ASKED]))
+    return offered_views(store.open(next(file for spans in run.values() for file in spans.values())))
 
 
 @route("/workers")

@@ -1,0 +1,125 @@
+"""Reduces each rank's trace to its summary, on any executor. All ranks' events are never in memory together."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from torch_tb_profiler.analysis.distributed import Job
+from torch_tb_profiler.analysis.memo import forget, memoised
+from torch_tb_profiler.analysis.rank import RankSummary, summarise
+from torch_tb_profiler.analysis.scope import Selection
+from torch_tb_profiler.errors import ProfilerError, UnavailableError
+from torch_tb_profiler.runs import jobs
+from torch_tb_profiler.runs.cache import Cache
+from torch_tb_profiler.runs.cluster import dask_executor
+from torch_tb_profiler.runs.naming import rank_in_name
+from torch_tb_profiler.runs.pool import ProcessPool, affordable, core_count
+from torch_tb_profiler.runs.storage import File, blaming
+from torch_tb_profiler.runs.store import RETRY_AFTER_S, Store, explained, loading_bytes
+from torch_tb_profiler.trace.model import Trace
+
+
+def summarise_file(file: File, step_marker: str | None, cache: Cache | None) -> RankSummary:
+    """The work per rank. It runs in a loading process or on a cluster."""
+    trace = (cache and cache.get(file, jobs.TRACE, Trace)) or jobs.build(file, 1, None)
+    assert trace
+    try:
+        with blaming(file.location):
+            return summarise(trace, step_marker)
+    finally:
+        forget(trace)
+
+
+@dataclass(eq=False)
+class _Batch:
+    """What is known of one set of files."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    outcomes: dict[File, RankSummary | ProfilerError] = field(default_factory=dict)
+    jobs: dict[Selection, Job] = field(default_factory=dict)
+    done_at: float = 0.0
+
+    def wanted(self, files: tuple[File, ...]) -> list[File]:
+        may_retry = time.monotonic() - self.done_at > RETRY_AFTER_S
+        return [
+            file
+            for file in files
+            if file not in self.outcomes or (may_retry and isinstance(self.outcomes[file], UnavailableError))
+        ]
+
+
+class Summaries:
+    def __init__(self, store: Store, executor: Executor | str | None = None) -> None:
+        """`executor` may be the address of a Dask scheduler. By default it is TORCH_PROFILER_SCHEDULER, if set."""
+        self._store = store
+        self._executor = executor or os.environ.get("TORCH_PROFILER_SCHEDULER") or None
+
+    def job(self, files: Mapping[str, File], selection: Selection) -> Job:
+        """Waits for every rank. One that fails becomes a note, unless all do."""
+        batch = self._batch(tuple(files.values()), selection.step_marker)
+        with batch.lock:
+            if wanted := batch.wanted(tuple(files.values())):
+                batch.outcomes |= self._summarised(wanted, selection.step_marker)
+                batch.jobs, batch.done_at = {}, time.monotonic()
+            if selection not in batch.jobs:
+                outcomes = {worker: batch.outcomes[file] for worker, file in files.items()}
+                batch.jobs = {selection: _job(outcomes, selection)}
+            return batch.jobs[selection]
+
+    @memoised
+    def _batch(self, files: tuple[File, ...], step_marker: str | None) -> _Batch:
+        return _Batch()
+
+    def _summarised(self, files: list[File], step_marker: str | None) -> dict[File, RankSummary | ProfilerError]:
+        store, part = self._store, f"summary by {step_marker!r}"
+        outcomes: dict[File, RankSummary | ProfilerError] = {
+            file: summary for file in files if (summary := store.cache.get(file, part, RankSummary, may_map=False))
+        }
+        if not (missing := [file for file in files if file not in outcomes]):
+            return outcomes
+        elsewhere = [file for file in missing if self._executor or not store.has(file)]
+        with (
+            store.progress.task(f"Reading {len(missing):,} ranks", len(elsewhere)) as task,
+            self._running(files) as pool,
+        ):
+            cache = None if self._executor else store.cache
+            futures = {file: pool.submit(summarise_file, file, step_marker, cache) for file in elsewhere}
+            task.jobs += futures.values()
+            for file in missing:
+                try:
+                    summary = futures[file].result() if file in futures else summarise(store.open(file), step_marker)
+                    outcomes[file] = summary
+                    store.cache.put(file, part, summary)
+                except CancelledError:
+                    outcomes[file] = UnavailableError(f"{file.location}: the executor gave up on it")
+                except Exception as error:
+                    outcomes[file] = explained(file, error)
+        store.cache.trim()
+        return outcomes
+
+    @contextmanager
+    def _running(self, files: list[File]) -> Iterator[Executor]:
+        if isinstance(self._executor, str):
+            with dask_executor(self._executor) as executor:
+                yield executor
+        else:
+            # A pool of its own, so that a file that the user opens does not queue behind a thousand ranks.
+            yield self._executor or ProcessPool(affordable(core_count(), max(map(loading_bytes, files))))
+
+
+def _job(outcomes: Mapping[str, RankSummary | ProfilerError], selection: Selection) -> Job:
+    ranks = {
+        worker: replace(outcome, rank=rank_in_name(worker)) if outcome.rank is None else outcome
+        for worker, outcome in outcomes.items()
+        if isinstance(outcome, RankSummary)
+    }
+    errors = {worker: outcome for worker, outcome in outcomes.items() if isinstance(outcome, ProfilerError)}
+    if not ranks:
+        error = next(iter(errors.values()))
+        raise type(error)(*error.args)
+    by_rank = dict(sorted(ranks.items(), key=lambda item: (item[1].rank is None, item[1].rank or 0)))
+    return Job(by_rank, selection, {worker: str(error) for worker, error in errors.items()})

@@ -1,0 +1,25 @@
+"""Which views a trace has data for."""
+
+from torch_tb_profiler.analysis.operators import is_operator
+from torch_tb_profiler.trace.model import DeviceKind, HostKind, Tag, Trace
+
+
+def offered_views(*traces: Trace) -> list[str]:
+    """Those that any of the traces has data for."""
+    found = [_has_data(trace) for trace in traces]
+    return [view for view in found[0] if any(has_data[view] for has_data in found)]
+
+
+def _has_data(trace: Trace) -> dict[str, object]:
+    return {
+        "Overview": True,
+        "Operator": is_operator(trace).any() or (trace.host.kind == HostKind.ANNOTATION).any(),
+        "Kernel": (trace.device.kind == DeviceKind.KERNEL).any(),
+        "Trace": True,
+        "Distributed": trace.tagged(Tag.COLLECTIVE).any() or trace.device.is_communication.any(),
+        "Memory": len(trace.memory),
+        "Module": trace.tagged(Tag.MODULE).any(),
+        "Lightning": trace.tagged(Tag.LIGHTNING_MODULE | Tag.LIGHTNING_HOOK).any(),
+        "GPU": len(trace.device),
+        "Diff": True,
+    }
