@@ -4,6 +4,8 @@ A step is its host range, extended to the end of the device work that it launche
 """
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -67,17 +69,42 @@ def find_steps(trace: Trace, marker: str | None) -> Steps:
     is_profiler_step = host.kind == HostKind.STEP
     by_profiler = not marker and is_profiler_step.any()
     if by_profiler:
-        rows = np.flatnonzero(is_profiler_step)
+        rows: Ints = np.flatnonzero(is_profiler_step)
     else:
         rows = np.flatnonzero(outermost(host, _named(trace, marker) if marker else trace.tagged(Tag.SERVING_STEP)))
     if not len(rows):
         return _whole_trace(trace)
-    rows = rows[np.argsort(host.start[rows], kind="stable")]
+    rows, end = _apart(host, rows)
     names = [trace.names[name].partition("#")[2] for name in host.name[rows]] if by_profiler else range(len(rows))
+    start = host.start[rows]
+    steps, owned = _extended(trace, Steps(_distinct(map(str, names)), start, end, start, end, rows))
+    kept = np.flatnonzero(steps.host_end > steps.host_start)  # A step that never ended takes no time.
+    if not len(kept):
+        return replace(_whole_trace(trace), dropped=len(steps))
+    kept = kept[: _complete_count(owned[kept])] if by_profiler else kept
+    return replace(steps[kept], dropped=len(steps) - len(kept))
+
+
+def _apart(host: Spans, rows: Ints) -> tuple[Ints, Ints]:
+    """The rows in time order, and their ends. A step that lies mostly in an earlier one is the same step.
+
+    That happens when several threads mark it.
+    """
+    rows = rows[np.lexsort([-host.end[rows], host.start[rows]])]
     start, end = host.start[rows], host.end[rows]
-    steps, owned = _extended(trace, Steps(list(map(str, names)), start, end, start, end, rows))
-    kept = _complete_count(owned) if by_profiler else len(steps)
-    return replace(steps[np.arange(kept)], dropped=len(steps) - kept)
+    reach = np.maximum.accumulate(end)
+    firsts = np.flatnonzero(np.append(True, reach[:-1] - start[1:] <= (end[1:] - start[1:]) // 2))
+    return rows[firsts], np.maximum.reduceat(end, firsts)
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """A name that comes again, as in two recordings joined into one file, gets a number."""
+    seen = Counter[str]()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
 
 
 def _named(trace: Trace, marker: str) -> Mask:

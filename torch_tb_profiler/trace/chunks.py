@@ -11,13 +11,19 @@ from itertools import accumulate
 from torch_tb_profiler import settings
 from torch_tb_profiler.errors import TraceError
 
-_EVENTS_START = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
-# In valid JSON this lies between two objects of a list, and never inside a string.
-BOUNDARY = re.compile(rb'\}[\s,]*(?=\{\s*"\w+"\s*:)')
 PHASE = re.compile(rb'"ph"\s*:')
+"""Every event has this key, wherever its writer puts it."""
+
+_BARE_LIST = re.compile(rb"\s*\[(?=\s*[{\]])")
+_EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
+_GAP = re.compile(rb'[\s,]*(?=\{\s*"\w+"\s*:)')
+_QUOTE_OR_BRACE = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|([{}])', re.DOTALL)
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]'))
 _LOOKAHEAD_BYTES = 2048
+_OVERLAP_BYTES = 256
+_MAX_TRIES = 4
+_OVERDUE_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -33,23 +39,25 @@ def split(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[Chunk]]:
     """The text up to and including the bracket that opens the events, and the chunks after it."""
     buffer = bytearray()
     for block in blocks:
-        searched = max(0, len(buffer) - 256)
+        searched = max(0, len(buffer) - _OVERLAP_BYTES)
         buffer += block
-        if found := _EVENTS_START.search(buffer, searched if buffer[:searched].strip() else 0):
+        if found := (not searched and _BARE_LIST.match(buffer)) or _EVENTS_KEY.search(buffer, searched):
             return bytes(buffer[: found.end()]), _chunks(buffer[found.end() :], blocks)
-        _check_size(buffer, "no traceEvents list in its first megabytes")
-    raise TraceError("it has no traceEvents list" if buffer.strip() else "it is empty")
+        _check_size(buffer, "it has no traceEvents list in its first megabytes")
+    start = buffer.strip()[:40].decode("utf-8", "replace")
+    raise TraceError(f"it has no traceEvents list; it starts with {start!r}" if start else "it is empty")
 
 
 def _chunks(buffer: bytearray, blocks: Iterator[bytes]) -> Iterator[Chunk]:
-    index = 0
+    index = searched = 0
     for block in blocks:
-        if cut := _find_cut(buffer):
+        if cut := _find_cut(buffer, searched):
             text = bytes(memoryview(buffer)[: cut[0]])
             del buffer[: cut[1]]
             yield Chunk(index, text, is_last=False)
             index += 1
         _check_size(buffer, "one event takes too many megabytes")
+        searched = max(0, len(buffer) - _OVERLAP_BYTES)
         buffer += block
     yield Chunk(index, bytes(buffer), is_last=True)
 
@@ -59,17 +67,30 @@ def _check_size(buffer: bytearray, complaint: str) -> None:
         raise TraceError(settings.MAX_EVENT_MB.refusal(complaint))
 
 
-def _find_cut(buffer: bytearray) -> tuple[int, int] | None:
-    """A gap between two events, near the end if the events are small."""
-    for reach_bytes in (3 * _LOOKAHEAD_BYTES, 2**20):
-        position = max(0, len(buffer) - reach_bytes)
-        while boundary := BOUNDARY.search(buffer, position):
-            if not (phase := PHASE.search(buffer, boundary.end() + _LOOKAHEAD_BYTES)):
-                break
-            # A list inside an event's arguments closes before the next event. The list of events does not.
-            if not _closes_list(bytes(buffer[boundary.end() : phase.start()])):
-                return boundary.start() + 1, boundary.end()
-            position = max(boundary.end(), phase.start() - 2 * _LOOKAHEAD_BYTES)
+def _find_cut(buffer: bytearray, searched: int) -> tuple[int, int] | None:
+    """A gap between two events, near the end. There is no new one unless an event follows `searched`."""
+    if (last := buffer.rfind(b'"ph"', searched)) < 0:
+        return None
+    earlier = last - _LOOKAHEAD_BYTES
+    for _ in range(_MAX_TRIES):
+        if (earlier := buffer.rfind(b'"ph"', 0, max(earlier, 0))) < 0:
+            break
+        if (phase := PHASE.match(buffer, earlier)) and (end := object_end(buffer, phase.end(), last)):
+            gap = _GAP.match(buffer, end)
+            # A list inside an event's arguments closes before a later event. The list of events does not.
+            if gap and not _closes_list(bytes(buffer[end:last])):
+                return end, gap.end()
+            if not gap and len(buffer) > _OVERDUE_BYTES:  # Stray text follows every event.
+                return end, end
+    return None
+
+
+def object_end(text: bytes | bytearray, inside: int, limit: int) -> int | None:
+    """The position after the brace that closes the object around `inside`, which lies in no string."""
+    depth = 1
+    for token in _QUOTE_OR_BRACE.finditer(text, inside, limit):
+        if token[1] and not (depth := depth + (1 if token[1] == b"{" else -1)):
+            return token.end()
     return None
 
 

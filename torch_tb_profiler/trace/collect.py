@@ -1,7 +1,8 @@
-"""Turns decoded events into raw columns, a chunk at a time. Every per-event step is a C loop."""
+"""Turns decoded events into raw columns, a chunk at a time. No Python function is called per event."""
 
+import struct
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import compress
@@ -13,9 +14,19 @@ import numpy as np
 
 from torch_tb_profiler.arrays import Array, Ints
 from torch_tb_profiler.trace.chunks import Chunk
+from torch_tb_profiler.trace.coerce import coerced_list
 from torch_tb_profiler.trace.decode import Decoded, decode
 from torch_tb_profiler.trace.health import Note
-from torch_tb_profiler.trace.schema import ABSENT, Args, Event
+from torch_tb_profiler.trace.schema import (
+    ABSENT,
+    CallArgs,
+    DeviceArgs,
+    Event,
+    ExactTime,
+    MemoryArgs,
+    MessageArgs,
+    TrackArgs,
+)
 from torch_tb_profiler.trace.vocabulary import Family, classify
 
 Key = tuple[str, str, str, int | str, int | str]
@@ -26,15 +37,21 @@ _MAX_TIME_US = 4e15
 # Below this, float64 holds microseconds with three decimals exactly enough.
 _EXACT_BELOW_US = 2**43
 
-_key_of = attrgetter("ph", "cat", "name", "pid", "tid")
 _encode = msgspec.json.Encoder().encode
 
+_ARGUMENTS: dict[Family, type[msgspec.Struct]] = {
+    Family.CALL: CallArgs,
+    Family.LAUNCH: DeviceArgs,
+    Family.DEVICE: DeviceArgs,
+    Family.MEMORY: MemoryArgs,
+    Family.TRACK_NAME: TrackArgs,
+}
 _LINKS = ("correlation", "external_id", "legacy_external_id")
 _INTEGERS = {
     Family.CALL: ("external_id",),
     Family.LAUNCH: _LINKS,
     Family.DEVICE: (*_LINKS, "device"),
-    Family.MEMORY: ("allocated_bytes", "address", "total_allocated", "total_reserved", "device_id", "device_type"),
+    Family.MEMORY: MemoryArgs.__struct_fields__,
 }
 # Arguments that repeat are interned together, as one JSON list.
 _GEOMETRY = attrgetter(
@@ -46,9 +63,6 @@ _DETAILS = {
     Family.DEVICE: _GEOMETRY,
     Family.TRACK_NAME: attrgetter("name"),
 }
-_MESSAGE = attrgetter(
-    "collective", "dtype", "elements_in", "elements_out", "group_size", "group", "group_id", "group_ranks", "sequence"
-)
 INTERNED_COLUMNS = ("detail", "message", "flow")
 NARROW_COLUMNS = ("key", *INTERNED_COLUMNS)
 
@@ -86,10 +100,6 @@ class _Keys(Interner[Key]):
         return super().__missing__(key)
 
 
-class _ExactTime(msgspec.Struct, gc=False):
-    ts: Decimal = Decimal(0)
-
-
 @dataclass
 class Collector:
     notes: Counter[Note] = field(default_factory=Counter)
@@ -104,8 +114,8 @@ class Collector:
     def add(self, chunk: Chunk) -> None:
         decoded = decode(chunk, self.notes)
         self._tail += decoded.tail
-        events = decoded.events
-        keys = self._keys.ids(map(_key_of, events))
+        events, ids = decoded.events, self._keys
+        keys = _packed("i", [ids[event.ph, event.cat, event.name, event.pid, event.tid] for event in events])
         families = np.frombuffer(self._keys.families, np.uint8)[keys]
         start, end, is_timed = _intervals_ns(decoded)
         is_lost = ~is_timed & (families != Family.IGNORED) & (families != Family.TRACK_NAME)
@@ -115,7 +125,7 @@ class Collector:
         for family in map(Family, (np.flatnonzero(np.bincount(families)[1:]) + 1).tolist()):
             is_member = families == family
             columns = {name: column[is_member] for name, column in common.items()}
-            if family not in (Family.FRAME, Family.MARK, Family.RANGE_END):
+            if family is Family.FLOW or family in _ARGUMENTS:
                 columns |= self._arguments(family, list(compress(events, is_member.tobytes())))
             for name, column in columns.items():
                 self._columns[family][name] += column.tobytes()
@@ -135,40 +145,48 @@ class Collector:
     def _arguments(self, family: Family, events: list[Event]) -> dict[str, Ints]:
         if family is Family.FLOW:
             return {"flow": self._texts.ids(str(event.id).encode() for event in events)}
-        args: list[Args] = list(map(attrgetter("args"), events))
-        columns = {name: _integers(args, attrgetter(name)) for name in _INTEGERS.get(family, ())}
+        if family not in _ARGUMENTS:
+            return {}
+        args: list[Any] = coerced_list([event.args for event in events], _ARGUMENTS[family], self.notes)
+        columns = {name: _integers(list(map(attrgetter(name), args))) for name in _INTEGERS.get(family, ())}
         if (legacy := columns.pop("legacy_external_id", None)) is not None:
             columns["external_id"] = np.where(legacy == ABSENT, columns["external_id"], legacy)
         if family in _DETAILS:
             columns["detail"] = self._texts.ids(map(_encode, map(_DETAILS[family], args)))
         if family in (Family.CALL, Family.DEVICE):
-            rows = list(compress(range(len(args)), map(attrgetter("collective"), args)))
             columns["message"] = np.zeros(len(args), np.int32)
-            columns["message"][rows] = self._texts.ids(_encode(_MESSAGE(args[row])) for row in rows)
+            if rows := [row for row, item in enumerate(args) if item.collective]:
+                messages = coerced_list([events[row].args for row in rows], MessageArgs, self.notes)
+                columns["message"][rows] = self._texts.ids(map(_encode, map(msgspec.structs.astuple, messages)))
         return columns
 
 
-def _integers(args: list[Args], get: Callable[[Args], int]) -> Ints:
+def _packed(code: str, values: list[Any]) -> Array:
+    """Twice as fast as NumPy's own conversion of a list."""
+    return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), code)
+
+
+def _integers(values: list[int]) -> Ints:
     try:
-        return np.fromiter(map(get, args), np.int64, len(args))
-    except OverflowError:  # Pointers use all 64 bits.
-        return np.array([get(item) % 2**64 for item in args], np.uint64).view(np.int64)
+        return _packed("q", values)
+    except struct.error:  # Pointers use all 64 bits.
+        return _packed("Q", [value % 2**64 for value in values]).view(np.int64)
 
 
 def _intervals_ns(decoded: Decoded) -> tuple[Ints, Ints, Array]:
     """Exact starts and ends, and which events have a usable start. The end is NO_END without a usable duration."""
-    stamps: list[Any] = list(map(attrgetter("ts"), decoded.events))
+    stamps = [event.ts for event in decoded.events]
     try:
-        start_us = np.fromiter(stamps, np.float64, len(stamps))
-    except OverflowError:
-        start_us = np.array([stamp if abs(stamp) < _MAX_TIME_US else np.nan for stamp in stamps], np.float64)
+        start_us = _packed("d", stamps)
+    except struct.error:
+        start_us = _packed("d", [stamp if abs(stamp) < _MAX_TIME_US else np.nan for stamp in stamps])
     is_timed = np.abs(start_us) < _MAX_TIME_US
     start = _nanoseconds(np.where(is_timed, start_us, 0))
     is_coarse = is_timed & (np.abs(start_us) >= _EXACT_BELOW_US)
     if is_coarse.any() and float in set(map(type, compress(stamps, is_coarse.tobytes()))):
-        exact = msgspec.json.decode(decoded.text, type=list[_ExactTime])
-        start[is_coarse] = [round(event.ts * 1000) for event in compress(exact, is_coarse.tobytes())]
-    duration_us = np.fromiter(map(attrgetter("dur"), decoded.events), np.float64, len(stamps))
+        exact = compress(msgspec.json.decode(decoded.text, type=list[ExactTime]), is_coarse.tobytes())
+        start[is_coarse] = [round(Decimal(str(event.ts, "ascii").strip('"')) * 1000) for event in exact]
+    duration_us = _packed("d", [event.dur for event in decoded.events])
     has_end = (duration_us >= 0) & (duration_us < _EXACT_BELOW_US)
     return start, np.where(has_end, start + _nanoseconds(np.where(has_end, duration_us, 0)), NO_END), is_timed
 

@@ -29,7 +29,7 @@ def number(value: object) -> float | None:
 def integer(value: object) -> int | None:
     if (converted := number(value)) is None:
         return None
-    return value if isinstance(value, int) else int(converted)
+    return int(value if isinstance(value, int) else converted)
 
 
 def integers(value: object) -> tuple[int, ...]:

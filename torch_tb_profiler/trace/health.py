@@ -9,6 +9,7 @@ class Note(Enum):
     REPAIRED = (False, "Events with invalid JSON, repaired", "They count in full. Unreadable values are left out.")
     REPAIRED_METADATA = (False, "Invalid JSON around the events", "Device and rank details were read from it.")
     STRAY_TEXT = (False, "Stray text between events", "It was passed over. No event is affected.")
+    MISTYPED = (True, "Fields whose value cannot be read", "They count as not recorded. The rest of each event counts.")
     SKIPPED = (True, "Events beyond repair, skipped", "Their time and calls are missing from every view.")
     TRUNCATED = (
         True,
@@ -46,8 +47,8 @@ class Note(Enum):
     )
     DROPPED_STEP = (
         False,
-        "Incomplete steps at the end, left out",
-        "They launched little or no device work. Step averages omit them; the tables still count their events.",
+        "Incomplete steps, left out",
+        "They never ended, or came last and launched little device work. Step averages omit them; tables do not.",
     )
 
     def __init__(self, affects_figures: bool, title: str, consequence: str) -> None:

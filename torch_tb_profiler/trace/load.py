@@ -1,7 +1,7 @@
 """Reads a trace: in one go, or as shares that several processes decode and one assembles."""
 
+import re
 from collections import Counter
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from torch_tb_profiler.errors import TraceError
 from torch_tb_profiler.trace import chunks, details
+from torch_tb_profiler.trace.coerce import REFUSED
 from torch_tb_profiler.trace.collect import Collector, Fragment
 from torch_tb_profiler.trace.decode import decode
 from torch_tb_profiler.trace.device import build_device
@@ -23,6 +24,7 @@ from torch_tb_profiler.trace.source import BLOCK_BYTES, Read, text_blocks
 from torch_tb_profiler.trace.vocabulary import Family, tags_of
 
 _SNIFF_BYTES = 2 * 2**20
+_BARE_EVENTS = re.compile(rb'\s*\[\s*\{.*?"ph"\s*:\s*"[A-Za-z]"', re.DOTALL)
 
 
 def read_trace(read: Read, block_bytes: int = BLOCK_BYTES) -> Trace:
@@ -102,22 +104,21 @@ def _build_memory(rows: Columns, host: HostEvents) -> MemoryEvents:
 def looks_like_trace(read: Read) -> bool:
     """Whether a file's first bytes are those of a Chrome trace, as against other JSON."""
     text = b""
-    with suppress(TraceError):
-        for block in text_blocks(read, Counter(), 16 * 1024):
-            searched, text = max(0, len(text) - 16), text + block
-            if text.lstrip().startswith(b"["):
-                return chunks.PHASE.search(text) is not None
-            if b'"traceEvents"' in text[searched:] or len(text) > _SNIFF_BYTES:
-                break
-    return b'"traceEvents"' in text
+    for block in text_blocks(read, Counter(), 16 * 1024):
+        searched, text = max(0, len(text) - 16), text + block
+        if b'"traceEvents"' in text[searched:]:
+            return True
+        if text[:256].lstrip().startswith(b"[") or len(text) > _SNIFF_BYTES:
+            break
+    return _BARE_EVENTS.match(text) is not None
 
 
 def read_arguments(read: Read, address: int) -> dict[str, Any]:
     """All arguments of the event at `address`. The tables hold only those that analyses need."""
     _, stream = chunks.split(text_blocks(read, Counter()))
     try:
-        events = decode(next(islice(stream, address >> 32, None)), Counter()).text.decode("utf-8", "replace")
-        text = msgspec.json.decode(events, type=list[msgspec.Raw])[address & 0xFFFFFFFF]
-        return dict(msgspec.json.decode(text).get("args", {}))
-    except (StopIteration, IndexError, msgspec.DecodeError):
+        event = decode(next(islice(stream, address >> 32, None)), Counter()).events[address & 0xFFFFFFFF]
+        arguments = msgspec.json.decode(bytes(event.args).decode("utf-8", "replace"))
+    except (StopIteration, IndexError, *REFUSED):
         raise TraceError("the event's arguments cannot be read back from it") from None
+    return arguments if isinstance(arguments, dict) else {}

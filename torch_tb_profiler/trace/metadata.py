@@ -6,8 +6,6 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from torch_tb_profiler.trace import repair
 from torch_tb_profiler.trace.details import integer, integers, string
 from torch_tb_profiler.trace.health import Note
@@ -18,7 +16,7 @@ _MAX_SM_COUNT = 512
 
 
 def read_metadata(head: bytes, tail: bytes, notes: Counter[Note]) -> Metadata:
-    members = _members((head + b"]" + tail).decode("utf-8", "replace"), notes)
+    members = _members(head + b"]" + tail, notes)
     listed = _objects(members.get("deviceProperties")) or _objects(members.get("computeProperties"))
     devices = [_device(position, entry) for position, entry in enumerate(listed)]
     [info] = _objects([members.get("distributedInfo")]) or [{}]
@@ -33,18 +31,18 @@ def read_metadata(head: bytes, tail: bytes, notes: Counter[Note]) -> Metadata:
     )
 
 
-def _members(text: str, notes: Counter[Note]) -> dict[str, Any]:
+def _members(text: bytes, notes: Counter[Note]) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        document = json.loads(text)
+        document = json.loads(text.decode("utf-8", "replace"))
         return document if isinstance(document, dict) else {}
     if not notes[Note.TRUNCATED]:
         notes[Note.REPAIRED_METADATA] = 1
     # Each key on its own, so that damage elsewhere cannot cost it.
     members = {}
     for key in _KEYS:
-        if found := re.search(rf'"{key}"\s*:', text):
+        if found := re.search(rb'"%b"\s*:' % key.encode(), text):
             with suppress(repair.BeyondRepair, ValueError):
-                members[key] = json.loads(msgspec.json.encode(repair.parse(text[found.end() :])[0]))
+                members[key] = json.loads(repair.mend(text, found.end(), len(text))[0])
     return members
 
 

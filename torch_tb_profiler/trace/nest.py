@@ -51,15 +51,16 @@ def nest(track: Ints, start: Ints, end: Ints) -> Nesting:
 
 def _clip_to_parents(start: Ints, end: Ints) -> Ints:
     """Returns one track's parents, and clips `end` in place."""
-    while True:
-        parent = _parents(start, end)
-        straddlers = np.flatnonzero((parent >= 0) & (end > end[parent]))
-        if not len(straddlers):
-            return parent
-        # In order, because a row that starts in the tail of a clipped one is no longer its child.
-        for row in straddlers.tolist():
-            if (outer := _open_ancestor(parent, end, row, start[row])) != NONE:
-                end[row] = min(end[row], end[outer])
+    parent = _parents(start, end)
+    # Few rows straddle their parent. Clipping one affects only the rows that start before its recorded end.
+    parents, starts, ends, row = parent.data, start.data, end.data, 0
+    for straddler in np.flatnonzero((parent >= 0) & (end > end[parent])).tolist():
+        row, horizon = max(row, straddler), ends[straddler]
+        while row < len(starts) and starts[row] < horizon:
+            if (outer := _settle_parent(parents, starts, ends, row)) != NONE and ends[row] > ends[outer]:
+                horizon, ends[row] = max(horizon, ends[row]), ends[outer]
+            row += 1
+    return parent
 
 
 def _parents(start: Ints, end: Ints) -> Ints:
@@ -72,17 +73,17 @@ def _parents(start: Ints, end: Ints) -> Ints:
         if not len(unsettled):
             break
     for row in unsettled.tolist():  # Only after very deep stacks, where jumping would take quadratic time.
-        parent[row] = row - 1
-        _open_ancestor(parent, end, row, start[row])
+        _settle_parent(parent.data, start.data, end.data, row)
     return parent
 
 
-def _open_ancestor(parent: Ints, end: Ints, row: int, time: int) -> int:
-    outer = parent[row]
-    while outer != NONE and end[outer] <= time:
+def _settle_parent(parent: memoryview, start: memoryview, end: memoryview, row: int) -> int:
+    """Finds a row's parent, once all rows before it have theirs."""
+    outer = row - 1
+    while outer != NONE and end[outer] <= start[row]:
         outer = parent[outer]
     parent[row] = outer
-    return int(outer)
+    return outer
 
 
 def enclosing(tree: Tree, starts: Ints, ends: Ints, track: Ints, start: Ints, end: Ints) -> Ints:
@@ -95,10 +96,24 @@ def enclosing(tree: Tree, starts: Ints, ends: Ints, track: Ints, start: Ints, en
             found[asked] = np.where(index < 0, NONE, index + rows.start)
     needed = np.maximum(end, start + 1)
     climbing = np.flatnonzero(found >= 0)
-    while len(climbing := climbing[ends[found[climbing]] < needed[climbing]]):
+    for _ in range(_VECTOR_ROUNDS):
+        if not len(climbing := climbing[ends[found[climbing]] < needed[climbing]]):
+            return found
         found[climbing] = tree.parent[found[climbing]]
         climbing = climbing[found[climbing] >= 0]
+    climbing = climbing[ends[found[climbing]] < needed[climbing]]
+    found[climbing] = _leap(tree.parent, ends, found[climbing], needed[climbing])
     return found
+
+
+def _leap(parent: Ints, ends: Ints, rows: Ints, needed: Ints) -> Ints:
+    """The closest ancestors that last until `needed`, in strides that halve. Only very deep stacks get here."""
+    strides = [parent]
+    while len(rows) and (strides[-1][rows] >= 0).any():
+        strides.append(take(strides[-1], strides[-1]))
+    for stride in reversed(strides):
+        rows = np.where((stride[rows] >= 0) & (ends[stride[rows]] < needed), stride[rows], rows)
+    return parent[rows]
 
 
 def nearest(parent: Ints, is_wanted: Mask) -> Ints:

@@ -1,116 +1,155 @@
-"""A forgiving JSON parser, for text that the strict one has refused.
+"""Turns almost-JSON into JSON, for text that the strict decoder has refused.
 
 It mends raw backslashes, quotes and control characters in strings, invalid UTF-8, bare words, missing values and
-stray or missing commas. Numbers keep their digits.
+stray or missing commas. Whatever is sound is copied, so numbers keep their digits.
 """
 
 import json
 import re
-from typing import Any
+from contextlib import suppress
 
-from msgspec import Raw
+FILLER = re.compile(rb"[\s,\0]*")
 
 _MAX_LEVELS = 200
-_FILLER = re.compile(r"[\s,\0]*")
-_SPACE = re.compile(r"\s*")
-_KEY = re.compile(r'"([^\n]*?)"\s*:\s*')
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
-_BARE = re.compile(r'[^,\]}\n"]*')
-_WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None, "": None}
+_SPACE = re.compile(rb"\s*")
+_KEY = re.compile(rb'"([^\n]*?)"\s*:')
+_STRAY_LINE = re.compile(rb'[^"{}\[\]\n]+(?=["}\n])|\[[^"{}\n]*\n')
+_BARE_MEMBER = re.compile(rb'[^}"\n]*')
+_BARE_ITEM = re.compile(rb'[^,\]}"\n]*')
+_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*(?=")', re.DOTALL)
+_PYTHON_WORDS = {b"True": b"true", b"False": b"false", b"None": b"null", b"": b"null"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 # A quote closes its string only if what follows could follow a value in that place.
-_EVENT_KEYS = "ph|cat|name|pid|tid|ts|dur|args|id|bp|s"
-_ENDS_EVENT_VALUE = re.compile(rf'"(?=[\s,]*(?:"(?:{_EVENT_KEYS})"\s*:|\}}[\s,]*(?:\]|\Z)))')
-_ENDS_MEMBER = re.compile(r'"(?=\s*,[\s,]*"[^"\n]*"\s*:|\s+"[^"\n]*"\s*:|[\s,]*\}\s*(?:[,\]}]|\Z))')
-_ENDS_ITEM = re.compile(r'"(?=\s*,[\s,]*["\[{]|\s*,\s*-?\d+\s*[,\]]|[\s,]*\]\s*(?:[,\]}]|\Z))')
-_PLAIN_STRING = re.compile(r'"([^"\\{]*)"(?=\s*(?:,\s*"[\w ]+"\s*:|\}\s*[,}]|\]\s*[,\]}]))')
+_NEXT_KEY = rb',[ \t\r\n]*(?="[^"\\\n]*(?:\\.[^"\\\n]*)*"\s*:)'
+_ENDS_EVENT_VALUE = re.compile(
+    rb'"(?=[\s,]*(?:"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:|\}(?:[\s,]*(?:\]|\Z)|,?\r?\n)))'
+)
+_ENDS_MEMBER = re.compile(rb'"(?=(?:\s*,[\s,]*|\s+)"[^"\n]*"\s*:|[\s,]*\}\s*(?:[,\]}"]|\Z))')
+_ENDS_ITEM = re.compile(rb'"(?=\s*,[\s,]*["\[{]|\s*,\s*[-+\w.]+\s*[,\]]|[\s,]*\]\s*(?:[,\]}"]|\Z))')
+_ENDS_BEFORE_KEY = re.compile(rb'"\s*' + _NEXT_KEY)
+
+_W = rb"[ \t\r\n]*"
+_LITERAL = re.compile(rb"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null")
+_PLAIN_STRING = rb'"[ !#-\[\]-~]*"'
+_SCALAR = _PLAIN_STRING + b"|" + _LITERAL.pattern
+
+
+def _scalar_or_list(item: bytes) -> bytes:
+    return rb"%b|\[%b(?:(?:%b)%b(?:,%b(?!\]|\s)|(?=\])))*\]" % (_SCALAR, _W, item, _W, _W)
+
+
+# Most members of a damaged event are sound, and one match takes a whole stretch of them.
+_SOUND_MEMBERS = re.compile(
+    rb'(?:%b%b:%b(?:%b)%b(?:%b|(?<!")(?=\})))+'
+    % (_PLAIN_STRING, _W, _W, _scalar_or_list(_scalar_or_list(_SCALAR)), _W, _NEXT_KEY)
+)
 
 
 class BeyondRepair(Exception):
     """The text ends before its value does, or is no value at all."""
 
+    def __init__(self, position: int) -> None:
+        self.position = position
 
-def parse(text: str, *, is_event: bool = False) -> tuple[Any, int]:
-    """The value at the start of `text`, and the position after it."""
-    parser = _Parser(text, is_event)
+
+def mend(text: bytes, start: int, limit: int, *, is_event: bool = False) -> tuple[bytes, int]:
+    """The value at `start` as valid JSON, and the position after it."""
+    parser = _Parser(text, start, limit, is_event)
     return parser.value(0, _ENDS_MEMBER), parser.position
 
 
 class _Parser:
-    def __init__(self, text: str, is_event: bool) -> None:
+    def __init__(self, text: bytes, start: int, limit: int, is_event: bool) -> None:
         self.text = text
+        self.position = start
+        self.limit = limit
         self.is_event = is_event
-        self.position = 0
 
-    def value(self, level: int, closing_quote: re.Pattern[str]) -> Any:
+    def value(self, level: int, closing_quote: re.Pattern[bytes]) -> bytes:
         if level > _MAX_LEVELS:
-            raise BeyondRepair
+            raise BeyondRepair(self.position)
         match self._next(_SPACE):
-            case "{":
+            case b"{":
                 return self._object(level)
-            case "[":
+            case b"[":
                 return self._list(level)
-            case '"':
+            case b'"':
                 return self._string(closing_quote)
-        word = self._read(_BARE)[0].strip()
-        return Raw(word.encode()) if _NUMBER.fullmatch(word) else _WORDS.get(word, word)
+        return self._bare(_BARE_ITEM if closing_quote is _ENDS_ITEM else _BARE_MEMBER)
 
-    def _object(self, level: int) -> dict[str, Any]:
+    def _object(self, level: int) -> bytes:
         closing_quote = _ENDS_EVENT_VALUE if self.is_event and level == 0 else _ENDS_MEMBER
-        members = {}
+        members = []
         self.position += 1
-        while self._next(_FILLER) != "}":
-            key = self._read(_KEY)[1]
-            members[key] = self.value(level + 1, closing_quote)
+        while (character := self._next(FILLER)) != b"}":
+            if sound := self._read(_SOUND_MEMBERS):
+                members.append(sound[0].rstrip(b", \t\r\n"))
+            elif key := self._read(_KEY):
+                members.append(_quoted(key[1]) + b":" + self.value(level + 1, closing_quote))
+            elif not self._read(_STRAY_LINE):
+                raise BeyondRepair(self.limit if character == b'"' else self.position)
         self.position += 1
-        return members
+        return b"{%b}" % b",".join(members)
 
-    def _list(self, level: int) -> list[Any]:
+    def _list(self, level: int) -> bytes:
         items = []
         self.position += 1
-        while (character := self._next(_FILLER)) != "]":
-            if character == "}":
-                raise BeyondRepair
+        while (character := self._next(FILLER)) != b"]":
+            if character == b"}":
+                raise BeyondRepair(self.position)
             items.append(self.value(level + 1, _ENDS_ITEM))
         self.position += 1
-        return items
+        return b"[%b]" % b",".join(items)
 
-    def _string(self, closing_quote: re.Pattern[str]) -> str:
-        if plain := _PLAIN_STRING.match(self.text, self.position):
-            self.position = plain.end()
-            return plain[1]
+    def _bare(self, pattern: re.Pattern[bytes]) -> bytes:
+        word = found[0].rstrip(b", \t\r") if (found := self._read(pattern)) else b""
+        if self.position == self.limit:  # A number may have lost digits.
+            raise BeyondRepair(self.limit)
+        return word if _LITERAL.fullmatch(word) else _PYTHON_WORDS.get(word) or _quoted(word)
+
+    def _string(self, closing_quote: re.Pattern[bytes]) -> bytes:
         start = self.position + 1
-        end = self._string_end(start, closing_quote)
+        # The first unescaped quote is the end of any sound string.
+        end = found.end() if (found := self._read(_STRING)) else self.limit
+        if not any(ending.match(self.text, end, self.limit) for ending in (_ENDS_BEFORE_KEY, closing_quote)):
+            end = self._string_end(start, closing_quote)
         self.position = end + 1
-        content = self.text[start:end]
-        try:
-            return _SURROGATE.sub("\ufffd", json.loads(f'"{content}"', strict=False))
-        except ValueError:
-            # One bad escape shows that the writer escaped nothing, so the \n of C:\new is a backslash too.
-            return content
+        return _quoted(self.text[start:end])
 
-    def _string_end(self, start: int, closing_quote: re.Pattern[str]) -> int:
+    def _string_end(self, start: int, closing_quote: re.Pattern[bytes]) -> int:
         """The first plausible closing quote outside any JSON that the string itself holds."""
         first, position, open_braces = None, start, 0
-        for quote in closing_quote.finditer(self.text, start):
+        for quote in closing_quote.finditer(self.text, start, self.limit):
             first = quote.start() if first is None else first
-            open_braces += self.text.count('{"', position, quote.end()) - self.text.count("}", position, quote.end())
+            open_braces += self.text.count(b'{"', position, quote.start())
+            open_braces -= self.text.count(b"}", position, quote.start())
             if open_braces <= 0:
                 return quote.start()
-            position = quote.end()
+            position = quote.start()
         if first is None:
-            raise BeyondRepair
+            raise BeyondRepair(self.limit)
         return first
 
-    def _next(self, skipped: re.Pattern[str]) -> str:
+    def _next(self, skipped: re.Pattern[bytes]) -> bytes:
         self._read(skipped)
-        if self.position == len(self.text):
-            raise BeyondRepair
-        return self.text[self.position]
+        if self.position == self.limit:
+            raise BeyondRepair(self.limit)
+        return self.text[self.position : self.position + 1]
 
-    def _read(self, pattern: re.Pattern[str]) -> re.Match[str]:
-        if not (found := pattern.match(self.text, self.position)):
-            raise BeyondRepair
-        self.position = found.end()
+    def _read(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
+        if found := pattern.match(self.text, self.position, self.limit):
+            self.position = found.end()
         return found
+
+
+_unescape = json.JSONDecoder(strict=False).decode
+
+
+def _quoted(content: bytes) -> bytes:
+    text = content.decode("utf-8", "replace")
+    if "\\" in text:
+        # One bad escape shows that the writer escaped nothing, so the \n of C:\new is a backslash too.
+        with suppress(ValueError):
+            text = _SURROGATE.sub("\ufffd", _unescape(f'"{text}"'))
+    return json.dumps(text).encode()

@@ -23,8 +23,9 @@ __all__ = ["BLOCK_BYTES", "Read", "text_blocks", "zlib"]
 
 Read = Callable[[int], bytes]
 
-BLOCK_BYTES = 256 * 1024
+BLOCK_BYTES = 512 * 1024
 GZIP_MAGIC = b"\x1f\x8b"
+_TRAILER_BYTES = 8
 
 
 def text_blocks(read: Read, notes: Counter[Note], block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
@@ -52,16 +53,21 @@ def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 def _gunzip(blocks: Iterator[bytes], notes: Counter[Note], block_bytes: int) -> Iterator[bytes]:
     """Unlike the gzip module, this hands over everything before a cut."""
-    member = zlib.decompressobj(31)
+    member, has_text = zlib.decompressobj(31), False
     try:
-        for pending in blocks:
+        # A call that fails loses its output, so the checksum gets a call of its own.
+        for pending in (part for block in blocks for part in (block[:-_TRAILER_BYTES], block[-_TRAILER_BYTES:])):
             text = b""
             while pending or len(text) == block_bytes:
                 if member.eof:
-                    if not (pending := pending.lstrip(b"\0")):
+                    if not (pending := pending.lstrip(b"\0 \r\n")):  # Padding.
                         break
                     member = zlib.decompressobj(31)
-                yield (text := member.decompress(pending, block_bytes))
+                if text := member.decompress(pending, block_bytes):
+                    has_text = True
+                    yield text
                 pending = member.unused_data if member.eof else member.unconsumed_tail
     except zlib.error:
+        if not has_text:
+            raise TraceError("its gzip stream is damaged near the start") from None
         notes[Note.BROKEN_GZIP] = 1
