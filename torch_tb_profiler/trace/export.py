@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 
 from torch_tb_profiler.trace import chunks, repair
-from torch_tb_profiler.trace.decode import REFUSED, decode
+from torch_tb_profiler.trace.coerce import REFUSED
+from torch_tb_profiler.trace.decode import decode
 from torch_tb_profiler.trace.source import Read, text_blocks
 
 _EVENTS_KEY = "traceEvents"
@@ -35,13 +36,14 @@ def export(read: Read, more_events: Iterable[bytes] = ()) -> Iterator[bytes]:
 
 def _members(text: bytes) -> dict[str, Any]:
     """The top-level keys in `text`, without the events. Nothing, if it is beyond repair."""
-    members: object = {}
+    members = {}
     try:
         members = msgspec.json.decode(_valid_utf8(text), type=dict[str, msgspec.Raw])
     except REFUSED:
-        with suppress(repair.BeyondRepair):
-            members = repair.parse(text.decode("utf-8", "replace") + "}")[0]
-    return {key: value for key, value in members.items() if key != _EVENTS_KEY} if isinstance(members, dict) else {}
+        with suppress(repair.BeyondRepair, *REFUSED):
+            mended, _ = repair.mend(text + b"}", 0, len(text) + 1)
+            members = msgspec.json.decode(mended, type=dict[str, msgspec.Raw])
+    return {key: value for key, value in members.items() if key != _EVENTS_KEY}
 
 
 def _valid_utf8(text: bytes) -> bytes:
