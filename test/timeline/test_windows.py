@@ -148,6 +148,21 @@ def test_gpu_counters(serve):
     }
 
 
+def test_memory_counters_keep_each_pixels_peak(serve):
+    built = TraceBuilder()
+    built.op("aten::empty", 0, 30)
+    built.memory(1, 64, address=1)
+    built.memory(12, 500, address=2, device=1)["args"]["Total Reserved"] = 2048
+    built.memory(13, -500, address=2, device=1)["args"]["Total Reserved"] = 2048
+    server = serve(built)
+    sizes = {name: track for name, track in tracks_of(server).items() if track["kind"] == "bytes"}
+    assert {name: (track["peak"], *window(server, track, 0, 30, 3)) for name, track in sizes.items()} == {
+        "GPU 1/Allocated": (500, [0, 500, 0]),
+        "GPU 1/Reserved": (2048, [2048, 2048, 2048]),
+        "CPU/Allocated": (64, [64, 64, 64]),
+    }
+
+
 @pytest.mark.parametrize(
     ("route", "params", "status", "named"),
     [

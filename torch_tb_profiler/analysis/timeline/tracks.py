@@ -9,14 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from torch_tb_profiler.analysis import gpu
+from torch_tb_profiler.analysis import gpu, memory
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.roles import time_of
-from torch_tb_profiler.analysis.timeline.curves import Curve, Share
+from torch_tb_profiler.analysis.timeline.curves import Curve, Share, Size
 from torch_tb_profiler.analysis.timeline.events import Event, Table
 from torch_tb_profiler.analysis.timeline.lanes import Lane, pack
-from torch_tb_profiler.arrays import Ints, runs
-from torch_tb_profiler.trace.model import HostKind, MarkKind, Trace, Track
+from torch_tb_profiler.arrays import NONE, Ints, runs
+from torch_tb_profiler.trace.model import CPU, HostKind, MarkKind, Trace, Track
 
 # Old traces round to microseconds, which makes many a child outlast its parent by one.
 _ROUNDING_NS = 2000
@@ -104,7 +104,8 @@ class Layout:
 def layout(trace: Trace) -> Layout:
     rows = {table: dict(runs(table.of(trace).track)) for table in Table}
     device_of_pid = {trace.tracks[t].pid: int(trace.device.device[r.start]) for t, r in rows[Table.DEVICE].items()}
-    streams: dict[int, list[AnyTrack]] = {device: [] for device in gpu.events_by_device(trace)}
+    devices = {*gpu.events_by_device(trace), *memory.memory_devices(trace)}
+    streams: dict[int, list[AnyTrack]] = {device: [] for device in sorted(devices - {CPU})}
     threads: dict[str, list[AnyTrack]] = {}
     others: list[AnyTrack] = []
     for index, track in enumerate(trace.tracks):
@@ -117,32 +118,48 @@ def layout(trace: Trace) -> Layout:
             name = track.name or (track.tid if track.tid.strip("-0123456789") else f"{track.pid}:{track.tid}")
             others.append(_packed(trace, name, Table.MARKS, _range(marks)))
     groups = [_gpu(trace, device, tracks) for device, tracks in streams.items()]
+    if CPU in devices:  # It goes with the process that allocates it.
+        owner = trace.memory.host[memory.memory_devices(trace)[CPU]].max()
+        pid = trace.tracks[trace.host.track[owner]].pid if owner != NONE else next(iter(threads), "")
+        threads[pid] = [*_memory(trace, CPU), *threads.get(pid, [])]
     groups += [_process(trace, pid, tracks) for pid, tracks in threads.items()]
     return Layout(groups + ([Group("Other", "the profiler's own ranges", False, None, others)] if others else []))
 
 
 def _gpu(trace: Trace, device: int, streams: list[AnyTrack]) -> Group:
-    counters = gpu.counters(trace)[device]
-    tracks: list[AnyTrack] = [
-        CounterTrack(name, hint, Share(function))
-        for name, hint, function in [
-            ("Utilization", "The share of the time in which a kernel runs.", counters.utilization),
-            ("SM efficiency", "The share of multiprocessors that have a block to run.", counters.sm_efficiency),
-            ("Occupancy", "Resident threads as a share of the most that fit, by the launch.", counters.occupancy),
-        ]
-        if function and len(function.time)
-    ]
-    busy = Share.covered_by(time_of(trace.device, gpu.events_by_device(trace)[device]))
+    busy = Share.covered_by(time_of(trace.device, trace.device.device == device))
     activity = CounterTrack(f"GPU {device} busy", "The share of the time in which a kernel, copy or fill runs.", busy)
-    return Group(f"GPU {device}", gpu.properties(trace, device).name, True, activity, tracks + streams)
+    tracks = [*_shares(trace, device), *_memory(trace, device), *streams]
+    return Group(f"GPU {device}", gpu.properties(trace, device).name, True, activity, tracks)
 
 
 def _process(trace: Trace, pid: str, threads: list[AnyTrack]) -> Group:
     is_own = np.array([track.pid == pid for track in trace.tracks])
     busy = Share.covered_by(time_of(trace.host, is_own[trace.host.track] & (trace.host.kind >= HostKind.OPERATOR)))
     activity = CounterTrack("CPU busy", "The share of the time in which an operator or a runtime call runs.", busy)
-    name = trace.tracks[int(is_own.argmax())].process_name
-    return Group("CPU", f"{name}, pid {pid}" if name else f"pid {pid}", False, activity, threads)
+    name = next((track.process_name for track in trace.tracks if track.pid == pid), "")
+    return Group("CPU", ", ".join(filter(None, [name, pid and f"pid {pid}"])), False, activity, threads)
+
+
+def _shares(trace: Trace, device: int) -> Iterator[CounterTrack]:
+    if counters := gpu.counters(trace).get(device):
+        for name, hint, function in [
+            ("Utilization", "The share of the time in which a kernel runs.", counters.utilization),
+            ("SM efficiency", "The share of multiprocessors that have a block to run.", counters.sm_efficiency),
+            ("Occupancy", "Resident threads as a share of the most that fit, by the launch.", counters.occupancy),
+        ]:
+            if function and len(function.time):
+                yield CounterTrack(name, hint, Share(function))
+
+
+def _memory(trace: Trace, device: int) -> Iterator[CounterTrack]:
+    if device in memory.memory_devices(trace) and len(curve := memory.curve(trace, device)):
+        before_bytes = max(0, int(curve.allocated_bytes[0]) - int(trace.memory.size_bytes[curve.rows[0]]))
+        hint = "Memory in tensors, above its lowest point." if curve.is_running_sum else "Memory in tensors."
+        yield CounterTrack("Allocated", hint, Size(curve.time, curve.allocated_bytes, before_bytes))
+        if curve.reserved_bytes.any():
+            reserved = Size(curve.time, curve.reserved_bytes, int(curve.reserved_bytes[0]))
+            yield CounterTrack("Reserved", "Memory that the caching allocator holds, used or not.", reserved)
 
 
 def _thread(trace: Trace, track: Track, calls: slice | None, frames: slice | None) -> Iterator[SliceTrack]:

@@ -4,23 +4,26 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+import msgspec
 from werkzeug import Response
 
 from torch_tb_profiler.analysis.steps import find_steps
+from torch_tb_profiler.analysis.timeline.clocks import Method
 from torch_tb_profiler.analysis.timeline.events import Event, Table
-from torch_tb_profiler.errors import NotFoundError, UsageError
+from torch_tb_profiler.errors import NotFoundError, ProfilerError, UsageError
 from torch_tb_profiler.runs.storage import File, reading
 from torch_tb_profiler.trace.export import export
 from torch_tb_profiler.trace.load import read_arguments
 from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.source import zlib
-from torch_tb_profiler.views.timeline import events, tracks
+from torch_tb_profiler.views.timeline import events, ranks, tracks
 from torch_tb_profiler.views.timeline.counter_events import counter_events
 from torch_tb_profiler.web.query import Query
 from torch_tb_profiler.web.routes.registry import route
 
 _MAX_PIXELS = 16_384
 _MAX_LANES = 256
+_MAX_RANKS = 32
 _EVENT = re.compile(rf"({'|'.join(table.value for table in Table)}):([0-9]{{1,18}})")
 _LANE = re.compile(r"([0-9]{1,9}):([0-9]{1,9})")
 
@@ -44,6 +47,16 @@ def _lanes(query: Query) -> list[tuple[int, int]]:
     if len(found) < len(parts) or len(found) > _MAX_LANES:
         raise UsageError(f"lanes: expected up to {_MAX_LANES} pairs of a track and a lane, such as 3:0,3:1")
     return [(int(pair[1]), int(pair[2])) for pair in found]
+
+
+def _workers(query: Query) -> list[str]:
+    try:
+        workers = msgspec.json.decode(query.text("ranks").encode("utf-8", "replace"), type=list[str])
+    except msgspec.DecodeError:
+        raise UsageError("ranks: expected a JSON list of workers") from None
+    if len(workers) > _MAX_RANKS:
+        raise UsageError(f"ranks: the timeline shows up to {_MAX_RANKS} at once")
+    return workers
 
 
 @route("/timeline")
@@ -81,6 +94,19 @@ def _arguments(query: Query) -> object:
 @route("/timeline/search")
 def _search(query: Query) -> object:
     return events.search_reply(_open(query), query.text("search"), query.count("index"), query.time_ns("left_us") or 0)
+
+
+@route("/timeline/ranks")
+def _ranks(query: Query) -> object:
+    """The worker's own trace comes first, and sets the time axis."""
+    library, traces, errors = query.library, {query.text("worker"): _open(query)}, {}
+    for worker in _workers(query):
+        try:
+            traces[worker] = library.store.open(library.catalog().file(query.text("run"), worker, query.text("span")))
+        except ProfilerError as error:  # One rank's bad file must not hide the others.
+            errors[worker] = str(error)
+    method = query.choice("align", {"auto": None} | {method.value: method for method in Method}, "auto")
+    return ranks.ranks_reply(traces, errors, method)
 
 
 @route("/trace")

@@ -1,0 +1,94 @@
+"""Puts several ranks on the time axis of the first.
+
+Each file says what its clock read. Where the clocks disagree, collectives tell by how much: an all-reduce ends at
+nearly the same moment on every rank, however late some of them joined it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from torch_tb_profiler.analysis.collectives import Collectives, collectives
+from torch_tb_profiler.analysis.matching import joined, match
+from torch_tb_profiler.arrays import Floats, Ints, Mask
+from torch_tb_profiler.trace.model import Trace
+
+# Their sender may be done long before their receiver begins.
+_ONE_SIDED = ("send", "recv", "broadcast")
+_ON_HOST = ("gloo", "mpi", "ucc")
+_TOLERANCE_NS = 100_000
+_MIN_SAMPLES = 3
+
+
+class Method(Enum):
+    CLOCK = "clock"
+    COLLECTIVES = "collectives"
+
+
+@dataclass(frozen=True)
+class Alignment:
+    offset_ns: int
+    """Added to the rank's own times, it gives those of the first rank."""
+    method: Method
+    matched: int = 0
+    skew_ns: int | None = None
+    """How far the rank's clock runs ahead of the first's, going by the matched collectives."""
+
+
+def align(traces: Sequence[Trace], method: Method | None = None) -> list[Alignment]:
+    """Without a `method`, a rank keeps its clock unless its collectives contradict it."""
+    zero_ns = [trace.metadata.base_time_ns + trace.origin_ns for trace in traces]
+    found = [Alignment(zero - zero_ns[0], Method.CLOCK) for zero in zero_ns]
+    if len(traces) == 1:
+        return found
+    ranks = [collectives(trace) for trace in traces]
+    matching, start, end = match(ranks), joined(ranks, "start"), joined(ranks, "end")
+    is_usable = np.concatenate([_ends_together(rank) for rank in ranks])
+    # Each collective's interval on the axis, once a rank that takes part in it has its place.
+    axis_start, axis_end = np.full((2, matching.same.count), np.nan)
+    index: int | None = 0
+    waiting = {rank: np.flatnonzero(is_usable & (matching.rank == rank)) for rank in range(len(traces))}
+    while index is not None:
+        rows = waiting.pop(index)
+        same = matching.same.of_row[rows]
+        is_new = np.isnan(axis_end[same])
+        if not is_new.all():
+            known, there = rows[~is_new], (axis_start[same[~is_new]], axis_end[same[~is_new]])
+            shares_clock = "" != traces[index].metadata.host_name == traces[0].metadata.host_name
+            by_clock = found[index].offset_ns
+            found[index] = _aligned(by_clock, start[known], end[known], *there, method, shares_clock)
+        offset_ns = float(found[index].offset_ns)
+        axis_start[same[is_new]], axis_end[same[is_new]] = (time[rows[is_new]] + offset_ns for time in (start, end))
+        linked = (rank for rank, own in waiting.items() if np.isfinite(axis_end[matching.same.of_row[own]]).any())
+        index = next(linked, None)
+    return found
+
+
+def _ends_together(rank: Collectives) -> Mask:
+    """Without its kernel, an NCCL range shows only when the work was enqueued."""
+    is_mutual = np.array([kind.operation not in _ONE_SIDED for kind in rank.kinds], bool)
+    is_on_host = np.array([kind.backend in _ON_HOST for kind in rank.kinds], bool)
+    found: Mask = is_mutual[rank.kind] & (rank.has_kernel | is_on_host[rank.kind])
+    return found
+
+
+def _aligned(
+    by_clock_ns: int,
+    start: Ints,
+    end: Ints,
+    axis_start: Floats,
+    axis_end: Floats,
+    method: Method | None,
+    shares_clock: bool,
+) -> Alignment:
+    by_ends_ns = round(np.median(axis_end - end))
+    skew_ns = by_clock_ns - by_ends_ns
+    if method is None:
+        # No rank can finish a collective before another has begun it.
+        is_impossible = (end + float(by_clock_ns) < axis_start) | (axis_end < start + float(by_clock_ns))
+        scatter_ns = np.median(np.abs(axis_end - end - by_ends_ns))
+        is_steady = len(end) >= _MIN_SAMPLES and abs(skew_ns) > max(_TOLERANCE_NS, 5 * scatter_ns)
+        method = Method.COLLECTIVES if is_impossible.mean() > 0.5 or (is_steady and not shares_clock) else Method.CLOCK
+    return Alignment(by_ends_ns if method is Method.COLLECTIVES else by_clock_ns, method, len(end), skew_ns)
