@@ -27,8 +27,8 @@ export const HOST_COLOR = roleColor("CPU Exec");
 export const DEVICE_COLOR = roleColor("Kernel");
 
 /** A steady, muted colour per name, for slices and flames. Dark text is readable on all of them. */
-export function nameColor(name: string, isDark: boolean): string {
+export function nameColor(name: string, isDark: boolean, [fromHue, toHue] = [0, 360]): string {
   let hash = 0;
   for (const character of name.replace(/\d+/g, "").slice(0, 200)) hash = (hash * 31 + character.charCodeAt(0)) >>> 0;
-  return `hsl(${(hash * 137) % 360} ${isDark ? "36% 62%" : "52% 77%"})`;
+  return `hsl(${fromHue + ((hash * 137) % (toHue - fromHue))} ${isDark ? "36% 62%" : "52% 77%"})`;
 }
