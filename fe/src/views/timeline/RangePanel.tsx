@@ -1,0 +1,123 @@
+import type { ReactNode } from "react";
+import { type Columnar, type Params, records, useRoute } from "../../api/client";
+import { Await } from "../../components/Await";
+import { Bars } from "../../components/Bars";
+import { Facts, Term } from "../../components/basics";
+import { DEVICE_COLOR, HOST_COLOR } from "../../lib/colors";
+import { count, instant, percent } from "../../lib/format";
+import { shortName } from "../../lib/names";
+import { NO_SELECTION } from "../../state/url";
+import type { Rank } from "./ranks";
+import { duration, lengthOf, type Span } from "./span";
+
+const TOP = 20;
+const MAX_GROUPS = 16;
+
+/** The part of a range that a rank recorded, as the other views take it. */
+export function selectionOf(rank: Rank, range: Span) {
+  const start = Math.round(Math.max(0, range.left - rank.offset_ns));
+  const end = Math.round(Math.min(rank.end_ns, range.right - rank.offset_ns));
+  return start < end ? { start_us: String(start / 1000), end_us: String(end / 1000) } : undefined;
+}
+
+interface Props {
+  rank: Rank;
+  range: Span;
+  onPick: (event: string) => void;
+}
+
+export function RangePanel({ rank, range, onPick }: Props) {
+  const selection = selectionOf(rank, range);
+  if (!selection) return <p className="muted">{rank.worker} recorded nothing in this range.</p>;
+  const params = { ...NO_SELECTION, ...rank.params, ...selection };
+  return (
+    <div className="columns">
+      <Busy rank={rank} range={range} params={{ ...params, left_us: selection.start_us, right_us: selection.end_us }} />
+      <Operators params={params} onPick={onPick} />
+      {rank.groups.some((group) => group.is_device) && <Kernels params={params} onPick={onPick} />}
+    </div>
+  );
+}
+
+function Busy({ rank, range, params }: { rank: Rank; range: Span; params: Params }) {
+  const tracks = rank.groups.flatMap((group) => group.activity ?? []).slice(0, MAX_GROUPS);
+  const lanes = tracks.map(({ id }) => `${id}:0`).join();
+  type Reply = { lanes: { values: number[] }[] };
+  const shares = useRoute<Reply>("timeline/window", { ...params, lanes, pixels: 1 }, { allRanks: true }).data?.lanes;
+  const at = (ns: number) => instant(ns / 1000, lengthOf(range) / 1e6);
+  const busy = tracks.map(({ name, hint }, index): [string, ReactNode] => [
+    tracks.findIndex((other) => other.name === name) < index ? `${name} (${index + 1})` : name,
+    shares && <Term hint={hint}>{percent(shares[index]?.values[0] ?? 0)}</Term>,
+  ]);
+  return (
+    <section aria-label="Times">
+      <Facts
+        items={[["From", at(range.left)], ["To", at(range.right)], ["Duration", duration(lengthOf(range))], ...busy]}
+      />
+    </section>
+  );
+}
+
+type TableProps = { params: Params; onPick: Props["onPick"] };
+
+function Operators({ params, onPick }: TableProps) {
+  type Row = { name: string; calls: number; host_self_duration: number; event: number };
+  const asked = { ...params, sort: "host_self_duration", limit: TOP };
+  const query = useRoute<{ data: Row[] }>("operation/table", asked, { allRanks: true });
+  return (
+    <section aria-label="Top operators">
+      <h3>
+        <Term hint="Of the calls that start in the range.">Operators by host self time</Term>
+      </h3>
+      <Await query={query}>
+        {({ data }) => (
+          <Bars
+            bars={data.map((row) => ({
+              label: <Slowest name={row.name} calls={row.calls} onClick={() => onPick(`host:${row.event}`)} />,
+              value: row.host_self_duration,
+              color: HOST_COLOR,
+            }))}
+          />
+        )}
+      </Await>
+    </section>
+  );
+}
+
+function Kernels({ params, onPick }: TableProps) {
+  type Row = { Name: string; Calls: number; "Total Duration (us)": number; "Slowest Event": number };
+  const query = useRoute<{ data: Columnar }>(
+    "kernel/table",
+    { ...params, group_by: "Kernel", limit: TOP },
+    { allRanks: true },
+  );
+  return (
+    <section aria-label="Top kernels">
+      <h3>
+        <Term hint="Of the runs that start in the range.">Kernels by total time</Term>
+      </h3>
+      <Await query={query}>
+        {({ data }) => (
+          <Bars
+            bars={records<Row>(data).map((row) => ({
+              label: (
+                <Slowest name={row.Name} calls={row.Calls} onClick={() => onPick(`device:${row["Slowest Event"]}`)} />
+              ),
+              value: row["Total Duration (us)"],
+              color: DEVICE_COLOR,
+            }))}
+          />
+        )}
+      </Await>
+    </section>
+  );
+}
+
+function Slowest({ name, calls, onClick }: { name: string; calls: number; onClick: () => void }) {
+  return (
+    <button className="plain" title={`Select the slowest one of ${name}`} onClick={onClick}>
+      <span>{shortName(name)}</span>
+      <small>×{count(calls)}</small>
+    </button>
+  );
+}

@@ -1,0 +1,115 @@
+import { queryOptions, useQueryClient } from "@tanstack/react-query";
+import { type RefObject, useEffect, useRef, useState } from "react";
+import { get } from "../../api/client";
+import { count } from "../../lib/format";
+import { update } from "../../state/url";
+import type { Camera } from "./camera";
+import type { Rank } from "./ranks";
+import type { Matches } from "./replies";
+
+const TYPING_MS = 200;
+
+/** Each rank's matches. */
+export const matchesOf = (ranks: Rank[], search: string) =>
+  queryOptions({
+    queryKey: ["timeline/search", ranks.map(({ params, version }) => [params, version]), search],
+    queryFn: () => Promise.all(ranks.map(({ params }) => get<Matches>("timeline/search", { ...params, search }))),
+    enabled: search.trim() !== "",
+  });
+
+interface Props {
+  input: RefObject<HTMLInputElement | null>;
+  ranks: Rank[];
+  camera: Camera;
+  search: string;
+  matches?: Matches[];
+  onFind: (rank: Rank, event: string) => void;
+}
+
+/** Matches count in order of time, rank after rank. */
+export function Search({ input, ranks, camera, search, matches, onFind }: Props) {
+  const client = useQueryClient();
+  const [draft, setDraft] = useState<string>();
+  const [status, setStatus] = useState<{ of: Matches[] | undefined; text: string }>();
+  const cursor = useRef<{ of: Matches[]; index: number }>(undefined);
+  const queue = useRef(Promise.resolve());
+  const text = draft ?? search;
+
+  useEffect(() => {
+    if (draft === undefined) return;
+    const timer = setTimeout(() => (update({ search: draft }), setDraft(undefined)), TYPING_MS);
+    return () => clearTimeout(timer);
+  }, [draft]);
+
+  /** The first match that starts in view or after it. */
+  async function firstInView(found: Matches[]): Promise<number> {
+    const rank = ranks[found.findIndex(({ total }) => total)];
+    if (!rank) return 0;
+    const left_us = (camera.view.left - rank.offset_ns) / 1000;
+    return (await get<Matches>("timeline/search", { ...rank.params, search: text, left_us })).before;
+  }
+
+  async function advance(by: 1 | -1) {
+    const found = await client.fetchQuery(matchesOf(ranks, text));
+    const total = sum(found);
+    if (!total) return;
+    const from = cursor.current?.of === found ? cursor.current.index : (await firstInView(found)) - Number(by > 0);
+    const index = (from + by + total) % total;
+    cursor.current = { of: found, index };
+    const position = found.findIndex((_, at) => index < sum(found.slice(0, at + 1)));
+    const rank = ranks[position];
+    if (!rank) return;
+    const params = { ...rank.params, search: text, index: index - sum(found.slice(0, position)) };
+    const { event } = await get<{ event: string }>("timeline/search", params);
+    if (!input.current) return;
+    setStatus({ of: found, text: `${count(index + 1)} of ${count(total)}` });
+    onFind(rank, event);
+  }
+
+  function step(by: 1 | -1) {
+    if (!text.trim()) return;
+    // In turn, so that quick presses each count.
+    queue.current = queue.current
+      .then(() => advance(by))
+      .catch((error: Error) => setStatus({ of: matches, text: error.message }));
+  }
+
+  const total = matches && sum(matches);
+  const summary = total === undefined ? "" : total === 1 ? "1 match" : `${total ? count(total) : "No"} matches`;
+  return (
+    <span className="field" role="search">
+      <input
+        ref={input}
+        type="search"
+        aria-label="Search events"
+        placeholder="Search events by name  ( / )"
+        maxLength={1000}
+        value={text}
+        onChange={(event) => setDraft(event.target.value)}
+        onKeyDown={(event) => {
+          if (event.key === "Enter") step(event.shiftKey ? -1 : 1);
+          if (event.key !== "Escape") return;
+          // The browser would empty the field, and with it the highlights.
+          event.preventDefault();
+          event.currentTarget.blur();
+        }}
+      />
+      <span className="segmented">
+        <button
+          aria-label="Previous match"
+          title="Previous match (Shift+Enter)"
+          disabled={!total}
+          onClick={() => step(-1)}
+        >
+          ‹
+        </button>
+        <button aria-label="Next match" title="Next match (Enter)" disabled={!total} onClick={() => step(1)}>
+          ›
+        </button>
+      </span>
+      <span role="status">{status && status.of === matches ? status.text : summary}</span>
+    </span>
+  );
+}
+
+const sum = (matches: Matches[]) => matches.reduce((all, { total }) => all + total, 0);

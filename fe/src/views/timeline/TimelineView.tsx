@@ -1,0 +1,180 @@
+import { useQuery } from "@tanstack/react-query";
+import { useMemo, useRef, useState } from "react";
+import { urlOf } from "../../api/client";
+import { Await, Failure, Loading } from "../../components/Await";
+import { Notes } from "../../components/basics";
+import { Segmented, Select } from "../../components/controls";
+import { useIsDark } from "../../state/theme";
+import { update, usePageState } from "../../state/url";
+import { EventPanel, EventTitle } from "./EventPanel";
+import { Help, HELP_ID } from "./Help";
+import { useKeys } from "./keys";
+import { Look } from "./look";
+import { Overview } from "./Overview";
+import { Panel } from "./Panel";
+import { RangePanel, selectionOf } from "./RangePanel";
+import { RankMenu } from "./RankMenu";
+import { type Rank, type Ranks, useRanks } from "./ranks";
+import { isCounter, type Link } from "./replies";
+import { matchesOf, Search } from "./Search";
+import { duration, fitted, formatSpan, lengthOf, padded, parseSpan, shifted, type Span } from "./span";
+import { Tracks } from "./Tracks";
+import { useCamera } from "./useCamera";
+import { spanOfSelected, useSelected } from "./useSelected";
+
+export function TimelineView() {
+  const query = useRanks();
+  return <Await query={query}>{(ranks) => <Timeline ranks={ranks} isLoading={query.isPlaceholderData} />}</Await>;
+}
+
+function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
+  const state = usePageState();
+  const { search = "" } = state;
+  const isDark = useIsDark();
+  const look = useMemo(() => new Look(isDark, search), [isDark, search]);
+  const { camera, bounds, whole, selection } = useCamera(ranks);
+  const { selected, select, isAsked, error } = useSelected(ranks, camera);
+  const matches = useQuery(matchesOf(ranks.all, search)).data;
+  const searchInput = useRef<HTMLInputElement>(null);
+  const hasSeveral = ranks.all.length > 1;
+  const hasCounters = state.counters ? state.counters === "1" : !hasSeveral;
+
+  const range = parseSpan(state.range);
+  const rangeRank = ranks.all.find(({ worker }) => worker === state.range_worker) ?? ranks.main;
+  const [tab, setTab] = useState<"event" | "range">("event");
+  const shownRange = tab === "range" || !isAsked ? range : undefined;
+  const applicable = range && selectionOf(ranks.main, range);
+
+  function choose(rank: Rank, event: string, seeks = true) {
+    setTab("event");
+    select(rank, event, seeks);
+  }
+  function mark(span: Span, rank: Rank) {
+    setTab("range");
+    update({ range: formatSpan(span), range_worker: rank === ranks.main ? undefined : rank.worker });
+  }
+  const clear = () => update({ event: undefined, event_worker: undefined, range: undefined, range_worker: undefined });
+  function fit() {
+    if (shownRange) camera.glide(padded(shownRange, 0.05));
+    else if (selected) camera.glide(fitted(spanOfSelected(selected)));
+  }
+  const goTo = (event: string | undefined) => selected && (() => event && choose(selected.rank, event));
+  const linked = (isWanted: (link: Link) => boolean) => goTo(selected?.details.links.find(isWanted)?.event);
+  const around = selected?.details.neighbours;
+  useKeys(camera, {
+    f: fit,
+    m: selected && (() => mark(spanOfSelected(selected), selected.rank)),
+    "0": () => camera.glide(whole),
+    "[": linked((link) => link.is_cause),
+    "]": linked((link) => !link.is_cause),
+    ArrowLeft: goTo(around?.left),
+    ArrowRight: goTo(around?.right),
+    ArrowUp: goTo(around?.up),
+    ArrowDown: goTo(around?.down),
+    "/": () => (searchInput.current?.focus(), searchInput.current?.select()),
+    "?": () => document.getElementById(HELP_ID)?.togglePopover(),
+    Escape: clear,
+  });
+
+  const found = ranks.all.map((rank, index) => ({
+    span: shifted({ left: 0, right: rank.end_ns }, rank.offset_ns),
+    density: matches?.[index]?.density ?? [],
+  }));
+  const marked = [range, selected && spanOfSelected(selected)].filter((span) => span !== undefined);
+  const title = (
+    <>
+      {range && isAsked && (
+        <Segmented label="Details of" choices={{ event: "Event", range: "Range" }} value={tab} onChange={setTab} />
+      )}
+      {shownRange ? (
+        <>
+          <h2>Range of {duration(lengthOf(shownRange))}</h2>
+          {hasSeveral && (
+            <Select
+              label="on"
+              name="Rank of the range"
+              value={rangeRank.worker}
+              options={ranks.all.map(({ worker }) => worker)}
+              onChange={(worker) => update({ range_worker: worker })}
+            />
+          )}
+          <button
+            disabled={!applicable}
+            title={`Limit the other views of ${ranks.main.worker} to this range`}
+            onClick={() => update({ ...applicable, first_step: undefined, last_step: undefined })}
+          >
+            Apply to all views
+          </button>
+        </>
+      ) : (
+        selected && <EventTitle {...selected} namesRank={hasSeveral} />
+      )}
+      <button className="push" title="Fit it into view (F)" onClick={fit}>
+        Fit
+      </button>
+    </>
+  );
+
+  return (
+    <>
+      <Notes notes={ranks.problems} />
+      <div className="toolbar">
+        <Search input={searchInput} ranks={ranks.all} onFind={choose} {...{ camera, search, matches }} />
+        <span className="push" />
+        {isLoading && <progress aria-label="Loading the ranks" />}
+        <RankMenu ranks={ranks} />
+        {ranks.all.some(({ groups }) => groups.some(({ tracks }) => tracks.some(isCounter))) && (
+          <label className="field">
+            <input
+              type="checkbox"
+              checked={hasCounters}
+              onChange={() => update({ counters: hasCounters ? "0" : "1" })}
+            />
+            Counters
+          </label>
+        )}
+        <span className="segmented" role="group" aria-label="Zoom">
+          <button aria-label="Zoom out" title="Zoom out (S)" onClick={() => camera.zoom(2, 0.5)}>
+            −
+          </button>
+          <button aria-label="Zoom in" title="Zoom in (W)" onClick={() => camera.zoom(0.5, 0.5)}>
+            +
+          </button>
+          <button title="Show the whole trace (0)" onClick={() => camera.glide(whole)}>
+            Whole trace
+          </button>
+        </span>
+        <a
+          className="button"
+          href={urlOf("trace", { ...ranks.main.params, download: 1 })}
+          download
+          title="The trace as valid JSON with the GPU counters, gzipped, for Perfetto"
+        >
+          Download
+        </a>
+        <Help />
+      </div>
+      <div className="timeline">
+        <Overview rank={ranks.main} {...{ bounds, camera, look, found, marked }} />
+        <Tracks
+          {...{ ranks, camera, look, hasCounters, selected, range, selection }}
+          onSelect={(rank, event) => choose(rank, event, false)}
+          onRange={mark}
+          onClear={clear}
+          onFit={fit}
+        />
+        <Panel isOpen={isAsked || !!range} title={title} onClose={clear}>
+          {shownRange ? (
+            <RangePanel rank={rangeRank} range={shownRange} onPick={(event) => choose(rangeRank, event)} />
+          ) : error ? (
+            <Failure error={error} />
+          ) : selected ? (
+            <EventPanel {...selected} onFollow={(event) => choose(selected.rank, event)} />
+          ) : (
+            <Loading />
+          )}
+        </Panel>
+      </div>
+    </>
+  );
+}

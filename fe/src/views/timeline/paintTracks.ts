@@ -1,0 +1,119 @@
+/** The slices and counters, the selected event and its arrows. */
+import { DEVICE_COLOR, HOST_COLOR, PALETTE } from "../../lib/colors";
+import type { Lane } from "./lanes";
+import type { Loader } from "./loader";
+import { ticksOf } from "./paintRuler";
+import type { Pen } from "./pen";
+import type { Rank } from "./ranks";
+import { type CounterTrack, type Details, isCounter, type Position } from "./replies";
+import { LANE_PX, type Row, RULER_PX, type Screen } from "./rows";
+import { clamp, lengthOf, shareOf, shifted } from "./span";
+
+export interface Selected {
+  rank: Rank;
+  details: Details;
+}
+
+const SLICE_PX = LANE_PX - 1;
+const MIN_TEXT_PX = 22;
+
+export function paintTracks(pen: Pen, screen: Screen, loader: Loader, selected: Selected | undefined) {
+  for (const ns of ticksOf(pen).times) pen.box(pen.look.faint, pen.x(ns), 0, 1, screen.height);
+  for (const { row, lanes } of screen.visible()) {
+    pen.clipped(screen.isFixed(row) ? RULER_PX : screen.ceiling, screen.height, () => {
+      const { track, rank } = row;
+      const bottom = screen.y(row) + row.height - 1;
+      if (row.isHeader) pen.box(pen.look.background, 0, screen.y(row), pen.width, row.height);
+      pen.box(row.isHeader ? pen.look.border : pen.look.faint, 0, bottom, pen.width, 1);
+      for (const number of lanes) {
+        const lane = track && loader.lane({ rank, track: track.id, lane: number });
+        if (!lane) continue;
+        if (isCounter(track)) paintCounter(pen, row, track, lane, bottom);
+        else paintSlices(pen, lane, rank.offset_ns, screen.laneY(row, number));
+      }
+    });
+  }
+  if (screen.ceiling > RULER_PX) pen.box(pen.look.muted, 0, screen.ceiling - 1, pen.width, 1);
+  if (selected) paintSelected(pen, screen, selected);
+}
+
+function paintCounter(pen: Pen, row: Row, track: CounterTrack, lane: Lane, bottom: number) {
+  const color = track.kind === "bytes" ? PALETTE.grey : row.group.is_device ? DEVICE_COLOR : HOST_COLOR;
+  const span = shifted(lane, row.rank.offset_ns);
+  pen.faded(0.55, () => pen.area(color, lane.values, track.peak || 1, span, bottom, row.height - 4));
+}
+
+function paintSlices(pen: Pen, lane: Lane, offsetNs: number, y: number) {
+  const strip = pen.look.strip(lane);
+  if (strip) {
+    // Only the part in view, which may be a sliver of one pixel just after a long zoom.
+    const pixelNs = lengthOf(lane) / lane.pixels;
+    const source = (ns: number) => clamp(shareOf(lane, ns - offsetNs), 0, 1) * lane.pixels;
+    const [from, to] = [Math.floor(source(pen.view.left)), Math.ceil(source(pen.view.right))];
+    const [left = 0, right = 0] = [from, to].map((pixel) => pen.snap(pen.x(lane.left + offsetNs + pixel * pixelNs)));
+    const [top, bottom] = [pen.snap(y), pen.snap(y + SLICE_PX)];
+    if (to > from) pen.context.drawImage(strip, from, 0, to - from, 1, left, top, right - left, bottom - top);
+  }
+  for (const slice of lane.slices) {
+    if (slice.busyShare !== undefined) continue;
+    const left = Math.max(0, pen.x(slice.left + offsetNs));
+    const width = Math.min(pen.width + 1, pen.x(slice.right + offsetNs)) - left;
+    if (width <= 0) continue;
+    const { fill, ink, text, textPx } = pen.look.style(slice.label);
+    pen.box(fill, left, y, width > 4 ? width - 1 / pen.ratio : width, SLICE_PX);
+    if (width < MIN_TEXT_PX) continue;
+    const roomPx = width - 6;
+    const shown = textPx <= roomPx ? text : `${text.slice(0, Math.floor((text.length * (roomPx - 9)) / textPx))}…`;
+    pen.text(ink, shown, left + 3, y + SLICE_PX / 2, roomPx);
+  }
+}
+
+function paintSelected(pen: Pen, screen: Screen, { rank, details }: Selected) {
+  const { context, look } = pen;
+  const box = ({ track, lane, start_ns, end_ns }: Position) => {
+    const row = screen.rowOf(rank, track);
+    const y = row ? screen.laneY(row, lane) : NaN;
+    // What has scrolled away under the pinned tracks ends at their edge.
+    const isHidden = !row || (!screen.isFixed(row) && y + SLICE_PX / 2 < screen.ceiling);
+    const [left, right] = [pen.x(start_ns + rank.offset_ns), pen.x(end_ns + rank.offset_ns)];
+    return { left, right, isHidden, y: isHidden ? screen.ceiling - SLICE_PX / 2 : y };
+  };
+  const outline = (position: Position, linePx: number) => {
+    const { left, right, y, isHidden } = box(position);
+    const [x, width] = [pen.snap(left), Math.max(1, pen.snap(right) - pen.snap(left))];
+    context.lineWidth = linePx;
+    if (!isHidden) context.strokeRect(x - linePx / 2, y - linePx / 2, width + linePx, SLICE_PX + linePx);
+  };
+  context.strokeStyle = context.fillStyle = look.text;
+  // A few arrows are the point. Hundreds must not hide what they point at.
+  pen.faded(clamp(3 / Math.sqrt(details.arrows.length), 0.25, 0.9), () => {
+    for (const link of details.links) outline(link, 1);
+    context.lineWidth = 1.25;
+    for (const [source, target] of details.arrows) {
+      const [from, to] = [box(source), box(target)];
+      if (from.isHidden && to.isHidden) continue;
+      paintArrow(
+        context,
+        Math.max(from.left, Math.min(from.right, to.left - 12)),
+        from.y + SLICE_PX / 2,
+        to.left,
+        to.y + SLICE_PX / 2,
+      );
+    }
+  });
+  outline(details, 2);
+}
+
+function paintArrow(context: CanvasRenderingContext2D, fromX: number, fromY: number, toX: number, toY: number) {
+  const bendPx = clamp((toX - fromX) / 2, 14, 80);
+  context.beginPath();
+  context.moveTo(fromX, fromY);
+  context.bezierCurveTo(fromX + (toX - fromX > 28 ? bendPx : 0), fromY, toX - bendPx, toY, toX - 5, toY);
+  context.stroke();
+  context.beginPath();
+  context.arc(fromX, fromY, 2, 0, 2 * Math.PI);
+  context.moveTo(toX, toY);
+  context.lineTo(toX - 7, toY - 3.5);
+  context.lineTo(toX - 7, toY + 3.5);
+  context.fill();
+}
