@@ -2,6 +2,7 @@ import type { ComponentType, ReactNode } from "react";
 import { KernelView } from "../views/KernelView";
 import { OperatorView } from "../views/OperatorView";
 import { OverviewView } from "../views/overview/OverviewView";
+import { TimelineView } from "../views/timeline/TimelineView";
 
 interface ViewEntry {
   View: ComponentType;
@@ -28,4 +29,5 @@ export const VIEWS: Record<string, ViewEntry> & { Overview: ViewEntry } = {
     lacking: { title: "This trace has no operators", remedy: recordWith("activities=[ProfilerActivity.CPU, ...]") },
   },
   Kernel: { View: KernelView, lacking: NO_DEVICE_WORK },
+  Trace: { View: TimelineView },
 };
