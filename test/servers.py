@@ -13,6 +13,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 from werkzeug.test import Client
 
 from torch_tb_profiler.runs.discovery import Root
@@ -30,6 +31,14 @@ def wait_for(condition, timeout_s=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return value
+
+
+def has_ended(process):
+    """Also while no one has reaped it."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Routes:
