@@ -55,3 +55,7 @@ class Note(Enum):
         self.affects_figures = affects_figures
         self.title = title
         self.consequence = consequence
+
+
+ABOUT_THE_FILE = (Note.REPAIRED_METADATA, Note.TRUNCATED, Note.BROKEN_GZIP)
+"""These hold or do not, so their count says nothing."""

@@ -16,7 +16,7 @@ from torch_tb_profiler.trace.schema import Event
 _OBJECT_START = re.compile(rb'\{[\s,]*"(\w+)"\s*:')
 _BETWEEN_OBJECTS = re.compile(rb'\}[\s,]*(?=\{\s*"\w+"\s*:)')
 _AFTER_EVENT = re.compile(rb"[ \t,\0]*(?:[\r\n{\]]|\Z)")
-_EVENT_FIELD = re.compile(rb'"(?:ph|cat|ts|dur|args)"\s*:')
+_EVENT_FIELD = re.compile(rb'"(?:ph|cat|pid|tid|ts|dur|args)"\s*:')
 _LIST_END = re.compile(rb'(?<![^\s},])\](?=\s*(?:,\s*"\w+"\s*:|\}?\s*\Z))')
 _USUAL_EVENT_BYTES = 4096
 # Valid arguments may hold what looks like the next event.

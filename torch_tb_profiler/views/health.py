@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from torch_tb_profiler.analysis.scope import Scope
 from torch_tb_profiler.analysis.steps import find_steps
-from torch_tb_profiler.trace.health import Note
+from torch_tb_profiler.trace.health import ABOUT_THE_FILE, Note
 from torch_tb_profiler.views.table import Json
 
 
@@ -15,6 +15,7 @@ def note_records(counts: Mapping[str, int]) -> list[Json]:
             "id": note.name.lower().replace("_", "-"),
             "count": counts[note.name],
             "title": note.title,
+            "label": note.title if note in ABOUT_THE_FILE else f"{note.title}: {counts[note.name]:,}",
             "consequence": note.consequence,
             "affects_figures": note.affects_figures,
         }

@@ -1,10 +1,11 @@
 import { useRoute } from "../api/client";
-import { count, plural } from "../lib/format";
+import { plural } from "../lib/format";
 
 export interface HealthNote {
   id: string;
   count: number;
   title: string;
+  label: string;
   consequence: string;
   affects_figures: boolean;
 }
@@ -14,11 +15,12 @@ export const useHealth = () => useRoute<{ file: string; notes: HealthNote[] }>("
 export function Health() {
   const health = useHealth().data;
   if (!health) return null;
-  const isSerious = health.notes.some((note) => note.affects_figures);
+  const warnings = health.notes.filter((note) => note.affects_figures).length;
+  const notes = health.notes.length ? plural(health.notes.length, "note") : "clean";
   return (
     <>
-      <button popoverTarget="health" className={`push health-button ${isSerious ? "warning" : ""}`}>
-        Trace health: {health.notes.length ? plural(health.notes.length, "note") : "clean"}
+      <button popoverTarget="health" className={`push health-button ${warnings ? "warning" : ""}`}>
+        Trace health: {warnings ? plural(warnings, "warning") : notes}
       </button>
       <div id="health" className="popover" popover="auto">
         <h2>{health.file}</h2>
@@ -34,10 +36,11 @@ export function HealthNotes({ notes }: { notes: HealthNote[] }) {
     <ul className="health">
       {notes.map((note) => (
         <li key={note.id} className={note.affects_figures ? "serious" : undefined}>
-          <b>
-            {note.title}: {count(note.count)}
-          </b>
-          <p className="muted">{note.consequence}</p>
+          <b>{note.label}</b>
+          <p className="muted">
+            {note.affects_figures && "Affects the figures. "}
+            {note.consequence}
+          </p>
         </li>
       ))}
     </ul>
