@@ -80,16 +80,19 @@ class Cache:
             self._path(file, part).unlink()
 
     def is_writable(self) -> bool:
-        with suppress(OSError):
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return self.limit_bytes > 0 and self.folder.is_dir() and os.access(self.folder, os.W_OK)
+        if self.limit_bytes > 0:
+            with suppress(OSError):
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                return os.access(self.folder, os.W_OK)
+        return False
 
     def entries(self) -> list[tuple[Path, os.stat_result]]:
         """Most recently used first. Other files in the folder are never touched."""
         found = []
-        for path in self.folder.glob(f"*{_SUFFIX}*"):
-            with suppress(OSError):
-                found += [(path, path.stat())] if path.suffix in (_SUFFIX, _PARTIAL_SUFFIX) else []
+        with suppress(OSError):
+            for path in self.folder.iterdir():
+                with suppress(OSError):  # Another process may just have removed it.
+                    found += [(path, path.stat())] if path.suffix in (_SUFFIX, _PARTIAL_SUFFIX) else []
         return sorted(found, key=lambda entry: -entry[1].st_mtime_ns)
 
     def trim(self, limit_bytes: int | None = None) -> None:

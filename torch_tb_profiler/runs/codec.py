@@ -63,7 +63,9 @@ def load(stream: BinaryIO, kind: type[T], *, may_map: bool) -> T:
         if mapped is not None:
             return np.frombuffer(mapped, dtype, int(np.prod(shape)), offset).reshape(shape)
         stream.seek(offset)
-        return np.fromfile(stream, dtype, int(np.prod(shape))).reshape(shape)
+        column = np.fromfile(stream, dtype, int(np.prod(shape))).reshape(shape)
+        column.flags.writeable = False  # Like a mapped one, so that a write fails on small traces too.
+        return column
 
     try:
         return msgspec.msgpack.decode(header, type=kind, dec_hook=read_column)

@@ -5,11 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import TypeVar
 
 from torch_tb_profiler import settings
-from torch_tb_profiler.errors import NotFoundError, ProfilerError, TraceError
+from torch_tb_profiler.errors import NotFoundError, ProfilerError, TraceError, UnavailableError
 from torch_tb_profiler.runs.naming import is_trace_name, parse_name
 from torch_tb_profiler.runs.storage import File, file_at, is_url, json_files, normalised, reading
 from torch_tb_profiler.text import natural_key
@@ -20,6 +21,7 @@ Run = dict[str, dict[str, File]]
 """Files by worker and span."""
 
 ALL_WORKERS = "All"
+_SNIFF_REQUEST_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -70,61 +72,81 @@ def ranks_of(run: Run, span: str) -> dict[str, File]:
     return {worker: spans[span] for worker, spans in run.items() if span in spans}
 
 
+@dataclass(frozen=True)
+class _Listing:
+    runs: dict[str, Run] = field(default_factory=dict)
+    """By folder."""
+    is_trace: dict[File, bool] = field(default_factory=dict)
+    problem: str = ""
+
+
 class Scanner:
-    """Remembers what it saw, so that an unchanged file is never opened again."""
+    """Remembers what it saw, so that an unchanged file is never opened again. Roots may be refreshed at once."""
 
     def __init__(self, roots: Sequence[Root]) -> None:
-        self._roots = roots
-        self._is_trace: dict[File, bool] = {}
-        self._folders: dict[Root, dict[str, list[File]]] = {}
+        self._listings = dict.fromkeys(roots, _Listing())
 
     def scan(self) -> Catalog:
+        for root in self._listings:
+            self.refresh(root)
+        return self.catalog()
+
+    def refresh(self, root: Root) -> None:
+        previous = self._listings[root]
+        try:
+            self._listings[root] = _list(root.location, previous.is_trace)
+        except ProfilerError as error:
+            # A store that fails once keeps its last listing.
+            self._listings[root] = replace(previous if is_url(root.location) else _Listing(), problem=str(error))
+
+    def catalog(self) -> Catalog:
         runs: dict[str, Run] = {}
-        problems, known, self._is_trace = [], self._is_trace, {}
-        for root in self._roots:
-            try:
-                self._folders[root] = self._list(root, known)
-            except ProfilerError as error:
-                problems.append(str(error))
-                if not is_url(root.location):  # A store that fails once keeps its last listing.
-                    self._folders[root] = {}
-            for folder, files in self._folders.get(root, {}).items():
+        for root, listing in self._listings.items():
+            for folder, run in listing.runs.items():
                 name = _printable("/".join(filter(None, [root.name, folder])) or _base_name(root.location))
-                runs[_printable(f"{root.location}/{folder}").rstrip("/") if name in runs else name] = _grouped(files)
-        return Catalog(_sorted(runs), problems)
+                runs[_printable(f"{root.location}/{folder}").rstrip("/") if name in runs else name] = run
+        return Catalog(_sorted(runs), [listing.problem for listing in self._listings.values() if listing.problem])
 
-    def _list(self, root: Root, known: dict[File, bool]) -> dict[str, list[File]]:
-        may_be_file = root.location.endswith((".json", ".gz")) or not is_url(root.location)
-        if may_be_file and (single := file_at(root.location)):
-            return {"": [single]}
-        folders, limit = defaultdict(list), settings.MAX_FILES.get()
-        for count, (folder, file) in enumerate(json_files(root.location)):
-            if count >= limit:
-                raise TraceError(f"{root.location}: {settings.MAX_FILES.refusal('it holds too many JSON files')}")
-            if is_trace_name(file.name) or self._sniff(file, known):
-                folders[folder].append(file)
-        return folders
 
-    def _sniff(self, file: File, known: dict[File, bool]) -> bool:
-        if file in known:
-            self._is_trace[file] = known[file]
-        else:
-            with suppress(TraceError), reading(file) as read:
-                self._is_trace[file] = looks_like_trace(read)
-        return self._is_trace.get(file, False)
+def _list(location: str, known: dict[File, bool]) -> _Listing:
+    may_be_file = location.endswith((".json", ".gz")) or not is_url(location)
+    if may_be_file and (single := file_at(location)):
+        return _Listing({"": _grouped([single])})
+    found = list(islice(json_files(location), settings.MAX_FILES.get() + 1))
+    if len(found) > settings.MAX_FILES.get():
+        raise TraceError(f"{location}: {settings.MAX_FILES.refusal('it holds too many JSON files')}")
+    folders, is_trace = defaultdict(list), {}
+    for folder, file in found:
+        with suppress(UnavailableError):  # The next scan tries again.
+            is_trace[file] = known[file] if file in known else _is_trace(file)
+        if is_trace.get(file):
+            folders[folder].append(file)
+    return _Listing({folder: _grouped(files) for folder, files in folders.items()}, is_trace)
+
+
+def _is_trace(file: File) -> bool:
+    if file.name.startswith("._"):  # macOS leaves these beside the files that it copies.
+        return False
+    if is_trace_name(file.name):
+        return True
+    with reading(file, request_bytes=_SNIFF_REQUEST_BYTES) as read:
+        return looks_like_trace(read)
 
 
 def _grouped(files: list[File]) -> Run:
+    """A worker's spans are numbered in order. A capture has the same number on every worker."""
     named = [(parse_name(_printable(file.name)), file) for file in files]
     named.sort(key=lambda pair: (natural_key(pair[0].order), pair[1].name))
-    captures = {order: i + 1 for i, order in enumerate(dict.fromkeys(n.order for n, _ in named if n.is_order_shared))}
+    numbers: dict[str | None, dict[str, int]] = defaultdict(dict)
     run: Run = defaultdict(dict)
     for name, file in named:
-        spans = run[name.worker]
-        number = captures[name.order] if name.is_order_shared else len(spans.keys() - {"default"}) + 1
-        while str(number) in spans:
-            number += 1
-        spans[str(number) if name.order or "default" in spans else "default"] = file
+        orders = numbers[None if name.is_order_shared else name.worker]
+        span = first_choice = str(orders.setdefault(name.order, len(orders) + 1)) if name.order else "default"
+        # An unpacked copy beside its original must not shift the later spans against the other ranks'.
+        copy = 1
+        while span in run[name.worker]:
+            span = f"{first_choice} ({(copy := copy + 1)})"
+        run[name.worker][span] = file
     return _sorted({worker: _sorted(spans) for worker, spans in run.items()})
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from torch_tb_profiler.errors import ProfilerError
 from torch_tb_profiler.runs.discovery import Catalog, Root, Scanner
+from torch_tb_profiler.runs.storage import is_url
 from torch_tb_profiler.runs.store import Store
 from torch_tb_profiler.runs.summaries import Summaries
 
@@ -20,39 +21,56 @@ class Library:
     def __init__(self, roots: Sequence[Root], scheduler: str | None = None) -> None:
         self.store = Store()
         self.summaries = Summaries(self.store, scheduler)
+        self._roots = roots
         self._scanner = Scanner(roots)
         self._catalog = Catalog()
-        self._scanned = threading.Event()
+        self._unlisted = set(roots)
+        self._changed = threading.Condition()
 
     def watch(self) -> None:
-        threading.Thread(target=self._keep_scanning, name="profiler-scan", daemon=True).start()
+        """Each store has a thread of its own, so that one that does not answer holds up no other."""
+        local = [root for root in self._roots if not is_url(root.location)]
+        for roots in filter(None, [local, *([root] for root in self._roots if root not in local)]):
+            threading.Thread(target=self._keep_scanning, args=[roots], name="profiler-scan", daemon=True).start()
         threading.Thread(target=self._open_first, name="profiler-first", daemon=True).start()
 
     def catalog(self, timeout_s: float | None = None) -> Catalog:
-        """Waits for the first scan. After a timeout it is empty."""
-        self._scanned.wait(timeout_s)
-        return self._catalog
+        """Waits for the first runs, or until every log directory has been listed. After a timeout it is empty."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._catalog.runs or not self._unlisted, timeout_s)
+            return self._catalog
 
     @property
     def is_scanning(self) -> bool:
-        return not self._scanned.is_set()
+        return bool(self._unlisted)
 
-    def rescan(self) -> None:
-        catalog = self._scanner.scan()
-        for problem in set(catalog.problems) - set(self._catalog.problems):
-            logger.warning("%r", problem)
-        self._catalog = catalog
-        self.store.keep_only(set(catalog.files()))
-        self._scanned.set()
+    def rescan(self, roots: Sequence[Root] = ()) -> None:
+        """By default, all of them."""
+        try:
+            for root in roots or self._roots:
+                self._scanner.refresh(root)
+        finally:
+            self._publish(roots or self._roots)
 
-    def _keep_scanning(self) -> None:
+    def _publish(self, listed: Sequence[Root]) -> None:
+        with self._changed:
+            catalog = self._scanner.catalog()
+            for problem in set(catalog.problems) - set(self._catalog.problems):
+                logger.warning("%r", problem)
+            self._catalog = catalog
+            self._unlisted -= set(listed)
+            self.store.keep_only(set(catalog.files()))
+            self._changed.notify_all()
+
+    def _keep_scanning(self, roots: Sequence[Root]) -> None:
         while True:
+            started = time.monotonic()
             try:
-                self.rescan()
+                self.rescan(roots)
             except Exception:
                 logger.exception("Scanning the log directory failed")
-                self._scanned.set()
-            time.sleep(_RESCAN_S)
+            # A huge directory is scanned half of the time at most.
+            time.sleep(max(_RESCAN_S, time.monotonic() - started))
 
     def _open_first(self) -> None:
         """The page opens on the first profile, so that loads while the user finds their browser."""

@@ -8,7 +8,7 @@ _PATTERNS = [
     re.compile(pattern, re.DOTALL)
     for pattern in (
         # Lightning appends whichever hook happened to end the recording.
-        r"(?P<worker>(fit|validate|test|predict)(-.*?)?)-\[\w+\].*\.(?P<order>[0-9]+)\.pt\.trace",
+        r"(?P<worker>(fit|validate|test|predict)(-.*?)?)-(\[\w+\].*|\w+_step\w*)\.(?P<order>[0-9]+)\.pt\.trace",
         # tensorboard_trace_handler, which vLLM uses too.
         r"(?P<worker>.+?)(\.(?P<order>[0-9]+))?\.pt\.trace",
         # SGLang's profiles and graph captures.
@@ -19,8 +19,14 @@ _PATTERNS = [
         r"(?P<worker>.+?)(\.trace)?",
     )
 ]
-_SURELY_A_TRACE = re.compile(r".*(\.pt\.trace|-TP-\d.*\.trace|\brank\d+_trace)\.json(\.gz)?", re.DOTALL)
-_RANK = re.compile(r".*rank[-_]?([0-9]{1,9})|TP-([0-9]{1,9})\Z|(?:fit|validate|test|predict).*-([0-9]{1,9})\Z")
+_SURELY_A_TRACE = re.compile(
+    r".*(\.pt\.trace|-TP-\d.*\.trace|\brank\d+_trace|libkineto_activities_\d+)\.json(\.gz)?", re.DOTALL
+)
+_RANK = re.compile(
+    r"(?i:.*(?<![a-z])rank)[-_]?([0-9]{1,9})"
+    r"|TP-([0-9]{1,9})(?:-EP-[0-9]+)?\Z"
+    r"|(?:fit|validate|test|predict)(?:-.*)?-([0-9]{1,9})\Z"
+)
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
-import psutil
-
 from torch_tb_profiler import settings
 from torch_tb_profiler.errors import UnavailableError
+from torch_tb_profiler.runs.machine import free_bytes
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,13 +42,15 @@ def core_count() -> int:
 
 def affordable(processes: int, bytes_each: int) -> int:
     """As many of `processes` as free memory allows, but at least one."""
-    return max(1, min(processes, int(psutil.virtual_memory().available) // max(bytes_each, 1)))
+    return max(1, min(processes, free_bytes() // max(bytes_each, 1)))
 
 
 class ProcessPool(Executor):
+    """Of the calls that wait, the latest runs first: it is for what the user is looking at now."""
+
     def __init__(self, size: int) -> None:
         self.size = size
-        self._calls: queue.SimpleQueue[tuple[Job[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self._calls: queue.LifoQueue[tuple[Job[Any], Callable[[], Any]]] = queue.LifoQueue()
         self._lock = threading.Lock()
         self._threads = 0
         self._unfinished = 0

@@ -13,8 +13,18 @@ from torch_tb_profiler.trace.source import Read
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.]+://")
 _AZURE_URL = re.compile(r"https://([^./]+)\.blob\.core\.windows\.net/(.*)")
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "blob", "abfs": "blob", "hdfs": "hdfs"}
+_EXTRAS = {
+    "s3": "s3",
+    "s3a": "s3",
+    "gs": "gs",
+    "gcs": "gs",
+    "az": "blob",
+    "abfs": "blob",
+    "abfss": "blob",
+    "hdfs": "hdfs",
+}
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
+_REQUEST_BYTES = 16 * 2**20
 SUFFIXES = (".json", ".json.gz")
 
 
@@ -68,19 +78,22 @@ def _storage_errors() -> Iterator[None]:
 
 
 @contextmanager
-def reading(file: File, on_progress: Callable[[float], None] = lambda _: None) -> Iterator[Read]:
+def reading(
+    file: File, on_progress: Callable[[float], None] = lambda _: None, request_bytes: int = _REQUEST_BYTES
+) -> Iterator[Read]:
+    """Reads no further than the file went when it was listed, so that all readers of a growing file agree."""
     with blaming(file.location):
         with _storage_errors():
             if file.is_remote:
                 filesystem, path = _filesystem(file.location)
-                stream = filesystem.open(path, "rb")
+                stream = filesystem.open(path, "rb", block_size=request_bytes)
             else:
                 stream = Path(file.location).open("rb")  # noqa: SIM115
 
         def read(size_bytes: int) -> bytes:
             on_progress(stream.tell() / max(file.size_bytes, 1))
             with _storage_errors():
-                return bytes(stream.read(size_bytes))
+                return bytes(stream.read(min(size_bytes, file.size_bytes - stream.tell())))
 
         with stream:
             yield read
@@ -131,12 +144,12 @@ def _local_files(root: str) -> Iterator[tuple[str, File]]:
 
 
 def _local_file(location: str, status: os.stat_result) -> File:
-    return File(location, status.st_size, f"{status.st_ino}-{status.st_mtime_ns}-{status.st_ctime_ns}")
+    # No inode, because mounted buckets make up new ones for unchanged files.
+    return File(location, status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
 
 
 def _remote_files(root: str) -> Iterator[tuple[str, File]]:
     filesystem, base = _filesystem(root)
-    filesystem.invalidate_cache()
     found = filesystem.find(base, detail=True)
     if not found:
         filesystem.ls(base)  # `find` is silent about a missing bucket or refused credentials.
@@ -153,18 +166,20 @@ def _remote_file(location: str, info: dict[str, Any]) -> File:
 def _filesystem(url: str) -> tuple[Any, str]:
     import fsspec  # Slow to import, and most log directories are local.
 
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {"use_listings_cache": False}
     if azure := _AZURE_URL.fullmatch(url):
         url, options["account_name"] = f"az://{azure[2]}", azure[1]
-    scheme = url.partition("://")[0]
+    scheme, _, rest = url.partition("://")
+    authority, _, path = rest.partition("/")
     extra = _EXTRAS.get(scheme)
     if extra == "s3" and (endpoint := os.environ.get("S3_ENDPOINT")):
         options["endpoint_url"] = endpoint if is_url(endpoint) else f"https://{endpoint}"
     if extra == "blob" and (connection := os.environ.get("AZURE_STORAGE_CONNECTION_STRING")):
         options["connection_string"] = connection
     try:
-        filesystem, path = fsspec.core.url_to_fs(url, **options)
+        # Without the path, in which fsspec would give `::` a meaning.
+        filesystem, base = fsspec.core.url_to_fs(f"{scheme}://{authority}", **options)
     except ImportError as error:
         advice = f"pip install 'torch_tb_profiler[{extra}]'" if extra else str(error)
         raise TraceError(f"reading {scheme}:// needs another package: {advice}") from None
-    return filesystem, path
+    return filesystem, f"{base.rstrip('/')}/{path}" if path else base

@@ -8,12 +8,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import psutil
-
 from torch_tb_profiler import settings
 from torch_tb_profiler.analysis.memo import forget
 from torch_tb_profiler.errors import ProfilerError, TraceError, UnavailableError
-from torch_tb_profiler.runs import jobs
+from torch_tb_profiler.runs import jobs, machine
 from torch_tb_profiler.runs.cache import Cache
 from torch_tb_profiler.runs.pool import ProcessKilled, ProcessPool, affordable, core_count
 from torch_tb_profiler.runs.progress import Progress
@@ -60,7 +58,7 @@ class Store:
         self._lock = threading.Lock()
         self._admission = threading.Condition()
         self._reserved_bytes = 0
-        self._budget_bytes = settings.MEMORY_MB.get() * settings.MB or psutil.virtual_memory().total // 4
+        self._budget_bytes = settings.MEMORY_MB.get() * settings.MB or machine.total_bytes() // 4
 
     def open(self, file: File) -> Trace:
         """Waits for the trace. A bad file stays bad until it changes; other failures are tried again."""
@@ -117,9 +115,7 @@ class Store:
         """A load waits for others to finish if together they might not fit in free memory."""
         with self._admission:
             self._admission.wait_for(
-                lambda: (
-                    not self._reserved_bytes or self._reserved_bytes + needed_bytes <= psutil.virtual_memory().available
-                )
+                lambda: not self._reserved_bytes or self._reserved_bytes + needed_bytes <= machine.free_bytes()
             )
             self._reserved_bytes += needed_bytes
         try:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from torch_tb_profiler.errors import TraceError
+from torch_tb_profiler.errors import TraceError, UnavailableError
 from torch_tb_profiler.trace import chunks, details
 from torch_tb_profiler.trace.coerce import REFUSED
 from torch_tb_profiler.trace.collect import Collector, Fragment
@@ -104,12 +104,17 @@ def _build_memory(rows: Columns, host: HostEvents) -> MemoryEvents:
 def looks_like_trace(read: Read) -> bool:
     """Whether a file's first bytes are those of a Chrome trace, as against other JSON."""
     text = b""
-    for block in text_blocks(read, Counter(), 16 * 1024):
-        searched, text = max(0, len(text) - 16), text + block
-        if b'"traceEvents"' in text[searched:]:
-            return True
-        if text[:256].lstrip().startswith(b"[") or len(text) > _SNIFF_BYTES:
-            break
+    try:
+        for block in text_blocks(read, Counter(), 16 * 1024):
+            searched, text = max(0, len(text) - 16), text + block
+            if b'"traceEvents"' in text[searched:]:
+                return True
+            if text[:256].lstrip().startswith(b"[") or len(text) > _SNIFF_BYTES:
+                break
+    except UnavailableError:
+        raise
+    except TraceError:
+        return False
     return _BARE_EVENTS.match(text) is not None
 
 

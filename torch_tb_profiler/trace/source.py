@@ -19,7 +19,7 @@ else:
     except ImportError:
         import zlib
 
-__all__ = ["BLOCK_BYTES", "Read", "text_blocks", "zlib"]
+__all__ = ["BLOCK_BYTES", "Read", "check_size", "text_blocks", "zlib"]
 
 Read = Callable[[int], bytes]
 
@@ -37,11 +37,15 @@ def text_blocks(read: Read, notes: Counter[Note], block_bytes: int = BLOCK_BYTES
     if (encoding := json.detect_encoding(start)) != "utf-8":
         decoder = codecs.getincrementaldecoder(encoding)("replace")
         blocks = (decoder.decode(block).encode() for block in blocks)
-    room_bytes = settings.MAX_TRACE_MB.get() * settings.MB
+    size_bytes = 0
     for block in blocks:
-        if (room_bytes := room_bytes - len(block)) < 0:
-            raise TraceError(settings.MAX_TRACE_MB.refusal("it holds too many megabytes of JSON"))
+        check_size(size_bytes := size_bytes + len(block))
         yield block
+
+
+def check_size(size_bytes: int) -> None:
+    if size_bytes > settings.MAX_TRACE_MB.get() * settings.MB:
+        raise TraceError(settings.MAX_TRACE_MB.refusal("it holds too many megabytes of JSON"))
 
 
 def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
