@@ -37,9 +37,6 @@ class StepCosts:
     time_ns: Floats
     """By label and step."""
 
-    def mean(self, steps: Ints) -> dict[Label, float]:
-        return dict(zip(self.labels, self.time_ns[:, steps].mean(axis=1).tolist(), strict=True))
-
     def median(self, steps: Ints) -> dict[Label, float]:
         return dict(zip(self.labels, np.median(self.time_ns[:, steps], axis=1).tolist(), strict=True))
 

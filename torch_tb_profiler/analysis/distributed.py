@@ -51,6 +51,10 @@ class Job:
             time_ns[index, columns] = rank.overlap.parts
         return time_ns[:, :-1]
 
+    @property
+    def exposed_ns(self) -> Floats:
+        return self.overlap_ns[..., 2]
+
     @cached_property
     def matching(self) -> Matching:
         return match([rank.collectives for rank in self.ranks.values()])

@@ -1,6 +1,6 @@
 """How busy each GPU is, from the first selected step's start to the last one's end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,7 +39,14 @@ def events_by_device(trace: Trace) -> dict[int, Ints]:
 
 
 def properties(trace: Trace, device: int) -> DeviceProperties:
-    return trace.metadata.devices.get(device, DeviceProperties(device))
+    """Some ROCm versions number the events' devices differently. Where all are one model, that does not matter."""
+    listed = trace.metadata.devices
+    models = {replace(entry, id=device) for entry in listed.values()}
+    return listed.get(device) or (models.pop() if len(models) == 1 else DeviceProperties(device))
+
+
+def is_amd(device: DeviceProperties) -> bool:
+    return device.warp_size == 64 or device.name.startswith("AMD")
 
 
 def config_column(trace: Trace, field: str, rows: Ints) -> Floats:

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from torch_tb_profiler.analysis.changes import FEWEST_STEPS
 from torch_tb_profiler.analysis.costs import Cause, Label, causes
 from torch_tb_profiler.analysis.distributed import Job, mean_over_steps
 from torch_tb_profiler.analysis.memo import memoised
-from torch_tb_profiler.arrays import NONE, Floats
+from torch_tb_profiler.arrays import NONE, Floats, Ints, Mask
 
-_LEAST_SHARE_OF_STEP = 0.05
+# Shares of the step. With too few steps to tell a habit from chance, only the larger one counts.
+_NOTICEABLE = 0.05
+_UNMISTAKABLE = 0.2
 _LEAST_SHARE_OF_STEPS = 0.75
 _RANKS_COMPARED = 64
 
@@ -32,19 +35,27 @@ class Straggler:
 
 @memoised
 def lateness_ns(job: Job) -> Floats:
-    """By rank and step: the median wait of the other ranks, less its own. NaN where there is nothing to compare."""
+    """By rank and step: how much longer the median other rank waits. NaN where there is nothing to compare.
+
+    A wait behind computation costs nothing, so it counts only as far as exposed communication differs too.
+    """
     is_compared = np.zeros((len(job.ranks), len(job.steps)), bool)
     rows = job.matching.is_matched & (job.step != NONE)
     is_compared[job.matching.rank[rows], job.step[rows]] = True
-    wait_ns = np.where(is_compared, job.waiting_ns[..., 1], np.nan)
-    ordered, others = np.sort(wait_ns, axis=0), is_compared.sum(axis=0) - 1
-    place = wait_ns.argsort(axis=0).argsort(axis=0)
+    waited, exposed = (_below_the_others(time_ns, is_compared) for time_ns in (job.waiting_ns[..., 1], job.exposed_ns))
+    late_ns: Floats = exposed.clip(np.minimum(waited, 0), np.maximum(waited, 0))
+    return late_ns
 
-    def of_others(position: Floats) -> Floats:
+
+def _below_the_others(time_ns: Floats, is_compared: Mask) -> Floats:
+    time_ns = np.where(is_compared, time_ns, np.nan)
+    ordered, others = np.sort(time_ns, axis=0), is_compared.sum(axis=0) - 1
+    place = time_ns.argsort(axis=0).argsort(axis=0)
+
+    def of_others(position: Ints) -> Floats:
         return np.take_along_axis(ordered, (position + (position >= place)).clip(0, len(ordered) - 1), axis=0)
 
-    late_ns = (of_others((others - 1) // 2) + of_others(others // 2)) / 2 - wait_ns
-    return np.where(others > 0, late_ns, np.nan)
+    return np.where(others > 0, (of_others((others - 1) // 2) + of_others(others // 2)) / 2 - time_ns, np.nan)
 
 
 @memoised
@@ -57,7 +68,7 @@ def straggler(job: Job) -> Straggler | None:
     index = int(candidates[np.nanmedian(late_ns[candidates], axis=1).argmax()])
     own_ns = late_ns[index][~np.isnan(late_ns[index])]
     step_ns, delay_ns = float(mean_over_steps(job.overlap_ns.sum(axis=2))[index]), float(np.median(own_ns))
-    late_steps = int((own_ns > _LEAST_SHARE_OF_STEP * step_ns).sum())
+    late_steps = int((own_ns > step_ns * (_NOTICEABLE if len(own_ns) >= FEWEST_STEPS else _UNMISTAKABLE)).sum())
     if late_steps < _LEAST_SHARE_OF_STEPS * len(own_ns):
         return None
     worker, others = list(job.ranks)[index], candidates[candidates != index]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Finding:
-    """Something worth fixing."""
+    """Something worth fixing. Its texts mark code and names from the trace with backticks."""
 
     id: str
     """The rule, such as `input-pipeline`."""

@@ -1,6 +1,9 @@
 """The Operator view."""
 
+import numpy as np
+
 from torch_tb_profiler.analysis.operators import Grouping, OperatorStats, operator_stats, shapes
+from torch_tb_profiler.analysis.roofline import flop_rates
 from torch_tb_profiler.analysis.scope import Scope
 from torch_tb_profiler.analysis.stacks import stack_stats
 from torch_tb_profiler.errors import NotFoundError
@@ -18,6 +21,7 @@ _ROUTE_KEYS = {
     "tensor_core_eligible": "tc_eligible",
     "tensor_core_self_percent": "tc_self_ratio",
     "tensor_core_total_percent": "tc_total_ratio",
+    "flops_per_s": "flops_per_s",
     "has_call_stack": "has_call_stack",
     "call_stack": "call_stack",
     "event": "event",
@@ -31,7 +35,9 @@ _CHARTS = ("device_total", "device_self", "host_total", "host_self")
 
 
 def operator_table(scope: Scope, grouping: Grouping) -> Table:
-    return _table(scope.trace, operator_stats(scope, grouping), grouping, {})
+    rates = np.round(flop_rates(scope, grouping))
+    more: dict[str, Column] = {} if np.isnan(rates).all() else {"flops_per_s": rates}
+    return _table(scope.trace, operator_stats(scope, grouping), grouping, more)
 
 
 def _table(trace: Trace, stats: OperatorStats, grouping: Grouping, more: dict[str, Column]) -> Table:

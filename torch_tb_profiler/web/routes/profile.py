@@ -1,7 +1,9 @@
 """The Overview, Operator and Kernel views."""
 
+from torch_tb_profiler.analysis.collectives import collectives
 from torch_tb_profiler.analysis.operators import Grouping
 from torch_tb_profiler.analysis.steps import find_steps
+from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.findings.rules import findings
 from torch_tb_profiler.views import health, kernels, operators, overview
 from torch_tb_profiler.web.query import Query
@@ -21,12 +23,18 @@ def _steps(query: Query) -> object:
 @route("/overview")
 def _overview(query: Query) -> object:
     scope, with_html = query.scope(), query.flag("html", True)
-    return overview.overview_reply(scope, len(query.run()), findings(scope) if with_html else [], with_html=with_html)
+    return overview.overview_reply(scope, len(query.run()), _found(query) if with_html else [], with_html=with_html)
+
+
+def _found(query: Query) -> list[Finding]:
+    scope = query.scope()
+    is_compared = query.flag("across_ranks", True) and len(query.run()) > 1 and len(collectives(scope.trace))
+    return findings(scope, query.job() if is_compared else None)
 
 
 @route("/findings")
 def _findings(query: Query) -> object:
-    return {"findings": findings(query.scope())}
+    return {"findings": _found(query)}
 
 
 def _grouping(query: Query) -> Grouping:

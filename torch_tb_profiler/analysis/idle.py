@@ -1,0 +1,178 @@
+"""Why a GPU is idle inside the steps. Each idle instant goes to the first cause that applies, so they sum to it."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from torch_tb_profiler.analysis.gpu import events_by_device
+from torch_tb_profiler.analysis.gpu_time import busy
+from torch_tb_profiler.analysis.intervals import Intervals, union
+from torch_tb_profiler.analysis.memo import memoised
+from torch_tb_profiler.analysis.operators import device_time
+from torch_tb_profiler.analysis.places import Place, places
+from torch_tb_profiler.analysis.roles import Role, activity, time_of
+from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.stacks import is_user_frame
+from torch_tb_profiler.analysis.syncs import syncs
+from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, sum_by, take
+from torch_tb_profiler.trace.model import HostKind, Tag, Trace, Tree
+from torch_tb_profiler.trace.nest import nearest
+
+# An operator that launches nothing and takes longer than this is computing, not just making a view.
+_CPU_WORK_NS = 100_000
+
+
+class Cause(Enum):
+    """In order of priority."""
+
+    QUEUED = "Queued work"
+    DATA_LOADING = "Data loading"
+    COMPILATION = "Compilation"
+    ALLOCATOR = "Allocator"
+    COMMUNICATION = "Host collective"
+    SYNC = "Sync"
+    CPU_OPERATORS = "CPU operators"
+    LAUNCH = "Launch overhead"
+    PYTHON = "Python"
+    UNKNOWN = "Unknown"
+
+
+@dataclass(frozen=True)
+class Idle:
+    gaps: Intervals
+    by_cause: dict[Cause, Intervals]
+
+    def total_ns(self, *causes: Cause) -> int:
+        return sum(self.by_cause[cause].total for cause in causes if cause in self.by_cause)
+
+
+@memoised
+def _host_activity(trace: Trace, device: int) -> dict[Cause, Intervals]:
+    host, waits = trace.host, syncs(trace, device)
+    is_operator, is_launch = host.kind == HostKind.OPERATOR, host.kind == HostKind.LAUNCH
+    long = np.flatnonzero(is_operator & (host.self_ns > _CPU_WORK_NS) & ~trace.tagged(Tag.BACKWARD))
+    without_kernels = np.flatnonzero(trace.tagged(Tag.COLLECTIVE))
+    return {
+        Cause.QUEUED: _queued(trace, device),
+        Cause.DATA_LOADING: activity(trace)[Role.DATA_LOADER],
+        Cause.COMPILATION: time_of(host, trace.tagged(Tag.COMPILE)),
+        Cause.ALLOCATOR: time_of(host, is_launch & trace.tagged(Tag.ALLOCATOR)),
+        Cause.COMMUNICATION: time_of(host, _without_device_time(trace, without_kernels)),
+        Cause.SYNC: union(waits.start, waits.until),
+        Cause.CPU_OPERATORS: time_of(host, _without_device_time(trace, long)),
+        Cause.LAUNCH: time_of(host, is_operator | is_launch),
+    }
+
+
+def _without_device_time(trace: Trace, rows: Ints) -> Ints:
+    return np.compress(device_time(trace, False).total_ns(rows) == 0, rows)
+
+
+def _queued(trace: Trace, device: int) -> Intervals:
+    """The gaps whose next event had already been launched when they began. No host code can shorten them."""
+    work = busy(trace, device).at_all
+    launch = trace.device.launch[_next_events(trace, device, work.start[1:])]
+    # A graph's kernels begin while its launch is still going on.
+    is_graph = take(trace.tagged(Tag.GRAPH_LAUNCH), launch, False)
+    launched = np.where(is_graph, take(trace.host.start, launch), take(trace.host.end, launch))
+    is_queued = (launch != NONE) & (launched <= work.end[:-1])
+    return Intervals(work.end[:-1][is_queued], work.start[1:][is_queued])
+
+
+def _next_events(trace: Trace, device: int, time: Ints) -> Ints:
+    rows = events_by_device(trace)[device]
+    rows = rows[np.argsort(trace.device.start[rows], kind="stable")]
+    return take(np.append(rows, NONE), np.searchsorted(trace.device.start[rows], time))
+
+
+@memoised
+def idle(scope: Scope, device: int) -> Idle:
+    trace = scope.trace
+    gaps = left = scope.step_time - busy(trace, device).at_all
+    by_cause = {}
+    for cause, active in _host_activity(trace, device).items():
+        by_cause[cause], left = left & active, left - active
+    by_cause[Cause.PYTHON if (trace.host.kind == HostKind.OPERATOR).any() else Cause.UNKNOWN] = left
+    return Idle(gaps, {cause: time for cause, time in by_cause.items() if time.total})
+
+
+@dataclass(frozen=True)
+class IdlePlaces:
+    """One entry per place. The empty name stands for "in none"."""
+
+    names: list[str]
+    time_ns: Ints
+    """By place and cause, with the causes in the order of `Idle.by_cause`."""
+
+
+@memoised
+def idle_places(scope: Scope, device: int, place: Place) -> IdlePlaces:
+    """By the innermost annotation, or line of the user's code, that the main thread was in."""
+    trace, found = scope.trace, idle(scope, device)
+    if place is Place.ANNOTATION:
+        host = trace.host
+        is_place = (host.kind == HostKind.ANNOTATION) & ~trace.tagged(Tag.COLLECTIVE)
+        return _innermost(trace, found, host, host.nest_start, host.nest_end, is_place)
+    if len(frames := trace.frames):
+        return _innermost(trace, found, frames, frames.start, frames.end, is_user_frame(trace))
+    # Old traces have a stack per operator instead, so a gap goes to the operator that ends it.
+    parts = list(found.by_cause.values())
+    ends = np.concatenate([found.gaps.end[:0], *(part.end for part in parts)])
+    texts, ids = places(trace, place, take(trace.device.operator, _next_events(trace, device, ends)))
+    time_ns = np.zeros((len(texts), len(parts)), np.int64)
+    for index, own in enumerate(np.split(ids, np.cumsum([len(part) for part in parts]))[:-1]):
+        time_ns[:, index] = sum_by(own, parts[index].end - parts[index].start, len(texts))
+    return IdlePlaces(texts, time_ns)
+
+
+def _innermost(trace: Trace, found: Idle, tree: Tree, start: Ints, end: Ints, is_place: Mask) -> IdlePlaces:
+    is_place = is_place & (tree.track == _main_track(trace))
+    rows = np.flatnonzero(is_place)
+    outer = take(np.cumsum(is_place) - 1, take(nearest(tree.parent, is_place), tree.parent[rows]))
+    by_name = Groups(tree.name[rows])
+    time_ns = np.zeros((by_name.count + 1, len(found.by_cause)), np.int64)
+    for index, time in enumerate(found.by_cause.values()):
+        inside_ns = time.within(start[rows], end[rows])
+        time_ns[1:, index] = by_name.sum(inside_ns - sum_by(outer, inside_ns, len(rows)))
+        time_ns[0, index] = time.total - time_ns[1:, index].sum()
+    return IdlePlaces(["", *(trace.names[name] for name in tree.name[rows[by_name.first]].tolist())], time_ns)
+
+
+@memoised
+def _main_track(trace: Trace) -> int:
+    """The thread that has the steps, or else the one that launches most, autograd's aside."""
+    host = trace.host
+    is_forward = nearest(host.parent, trace.tagged(Tag.BACKWARD)) == NONE
+    for is_wanted in (host.kind == HostKind.STEP, (host.kind == HostKind.LAUNCH) & is_forward):
+        if is_wanted.any():
+            return int(np.bincount(host.track[is_wanted]).argmax())
+    return NONE
+
+
+@dataclass(frozen=True)
+class SyncSites:
+    """Syncs with the same operator, annotation and source line, the costliest first."""
+
+    event: Ints
+    call: Ints
+    """Of the one that left the device idle longest."""
+    calls: Ints
+    blocked_ns: Ints
+    idle_ns: Ints
+    is_upload: Mask
+
+
+@memoised
+def sync_sites(scope: Scope, device: int) -> SyncSites:
+    trace, waits = scope.trace, syncs(scope.trace, device)
+    rows = np.flatnonzero(scope.holds(waits.start))
+    event, call = waits.event[rows], waits.call[rows]
+    after_syncs = idle(scope, device).by_cause.get(Cause.SYNC, Intervals(rows[:0], rows[:0]))
+    idle_ns = after_syncs.within(waits.start[rows], waits.until[rows])
+    keys = (places(trace, place, event)[1] for place in (Place.ANNOTATION, Place.SOURCE_LINE))
+    sites = Groups(trace.host.name[event], waits.is_upload[rows], *keys)
+    blocked_ns, worst = sites.sum(waits.blocked_ns[rows]), sites.argmax(idle_ns)
+    order = np.lexsort([-blocked_ns, -sites.sum(idle_ns)])
+    worst, calls, idle_ns = worst[order], sites.size[order], sites.sum(idle_ns)[order]
+    return SyncSites(event[worst], call[worst], calls, blocked_ns[order], idle_ns, waits.is_upload[rows[worst]])
