@@ -25,6 +25,12 @@ T = TypeVar("T")
 
 _IDLE_S = 3
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; from torch_tb_profiler.runs.worker import main; main()"
+_TUNING = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Otherwise glibc returns each chunk's buffers to the system, and page faults take a tenth of the time.
+    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+}
 
 
 class ProcessKilled(UnavailableError):
@@ -104,7 +110,7 @@ class _Process:
                 [sys.executable, "-c", _BOOT, *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, **_TUNING},
             )
         child = self._child
         assert child.stdin and child.stdout
