@@ -58,6 +58,18 @@ def test_without_collectives_the_clock_is_all_there_is(serve):
     assert placed(server, align="collectives")[1] == (9000, "clock")
 
 
+def test_a_collective_leads_to_the_same_one_on_other_ranks(serve):
+    server = serve(rank(0), rank(1, joins_us=50), rank(2, groups=["1"]))
+
+    def peers(event):
+        reply = server.get("timeline/peers", event=event, ranks='["rank1", "rank2"]')
+        return [(one["worker"], one["event"], one["start_ns"], one["duration_ns"]) for one in reply["peers"]]
+
+    assert peers("device:1") == [("rank1", "device:1", 3_950_000, 50_000)]
+    assert peers("host:2") == [("rank1", "host:2", 1_930_500, 2000)]
+    assert peers("host:0") == []
+
+
 def test_a_missing_rank_does_not_hide_the_others(serve):
     reply = serve(rank(0), rank(1)).get("timeline/ranks", ranks='["gone", "rank1"]')
     assert [one["worker"] for one in reply["ranks"]] == ["rank0", "rank1"]

@@ -148,6 +148,15 @@ def test_gpu_counters(serve):
     }
 
 
+def test_a_cpu_that_waits_for_the_gpu_is_not_busy(serve):
+    built = TraceBuilder()
+    built.op("aten::item", 0, 30)
+    built.launch(5, 30, "cudaStreamSynchronize")
+    built.op("aten::mm", 20, 22, tid=2)
+    server = serve(built)
+    assert window(server, tracks_of(server)["CPU/CPU busy"], 0, 30, 3) == [[50, 0, 20]]
+
+
 def test_memory_counters_keep_each_pixels_peak(serve):
     built = TraceBuilder()
     built.op("aten::empty", 0, 30)

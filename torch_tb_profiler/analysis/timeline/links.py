@@ -1,9 +1,12 @@
 """How one event relates to others: operator, launch and kernel; forward and backward; what lies around it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from torch_tb_profiler.analysis.collectives import collectives
+from torch_tb_profiler.analysis.matching import joined, match
 from torch_tb_profiler.analysis.timeline.events import Event, Table
 from torch_tb_profiler.analysis.timeline.tracks import layout
 from torch_tb_profiler.arrays import NONE, Ints
@@ -93,6 +96,17 @@ def _autograd(trace: Trace, row: int) -> list[Link]:
         target = Event(Table.HOST, node)
         found.append(Link("Backward", target, False, (Event(Table.HOST, int(forward[node])), target)))
     return found
+
+
+def peers(traces: Sequence[Trace], event: Event) -> dict[int, Event]:
+    """For a collective of the first trace, the same one in the others, by their position."""
+    column = {Table.DEVICE: "kernel", Table.HOST: "host"}.get(event.table)
+    ranks = [collectives(trace) for trace in traces]
+    if not column or not len(own := np.flatnonzero(getattr(ranks[0], column) == event.row)):
+        return {}
+    matching, rows = match(ranks), joined(ranks, column)
+    same = np.flatnonzero((matching.same.of_row == matching.same.of_row[own[0]]) & (matching.rank > 0) & (rows != NONE))
+    return {int(matching.rank[index]): Event(event.table, int(rows[index])) for index in same}
 
 
 def neighbours(trace: Trace, event: Event) -> dict[str, Event]:

@@ -10,13 +10,14 @@ from functools import cached_property
 import numpy as np
 
 from torch_tb_profiler.analysis import gpu, memory
+from torch_tb_profiler.analysis.intervals import Intervals, union
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.roles import time_of
 from torch_tb_profiler.analysis.timeline.curves import Curve, Share, Size
 from torch_tb_profiler.analysis.timeline.events import Event, Table
 from torch_tb_profiler.analysis.timeline.lanes import Lane, pack
 from torch_tb_profiler.arrays import NONE, Ints, runs
-from torch_tb_profiler.trace.model import CPU, HostKind, MarkKind, Trace, Track
+from torch_tb_profiler.trace.model import CPU, HostKind, MarkKind, Tag, Trace, Track
 
 # Old traces round to microseconds, which makes many a child outlast its parent by one.
 _ROUNDING_NS = 2000
@@ -134,9 +135,15 @@ def _gpu(trace: Trace, device: int, streams: list[AnyTrack]) -> Group:
 
 
 def _process(trace: Trace, pid: str, threads: list[AnyTrack]) -> Group:
-    is_own = np.array([track.pid == pid for track in trace.tracks])
-    busy = Share.covered_by(time_of(trace.host, is_own[trace.host.track] & (trace.host.kind >= HostKind.OPERATOR)))
-    activity = CounterTrack("CPU busy", "The share of the time in which an operator or a runtime call runs.", busy)
+    host, parts = trace.host, [Intervals(trace.host.start[:0], trace.host.end[:0])]
+    for rows in (rows for track, rows in runs(host.track) if trace.tracks[track].pid == pid):
+        is_call = host.kind[rows] >= HostKind.OPERATOR
+        is_wait = (trace.name_tags & int(Tag.SYNC) != 0)[host.name[rows]]
+        calls, waits = (time_of(host, np.flatnonzero(mask) + rows.start) for mask in (is_call, is_wait))
+        parts.append(calls - waits)
+    busy = union(np.concatenate([part.start for part in parts]), np.concatenate([part.end for part in parts]))
+    hint = "The share of the time in which a thread is in an operator or a runtime call, and not waiting for the GPU."
+    activity = CounterTrack("CPU busy", hint, Share.covered_by(busy))
     name = next((track.process_name for track in trace.tracks if track.pid == pid), "")
     return Group("CPU", ", ".join(filter(None, [name, pid and f"pid {pid}"])), False, activity, threads)
 

@@ -1,6 +1,7 @@
 """One event in detail, and the search for events."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from torch_tb_profiler.analysis.stacks import stack_of
 from torch_tb_profiler.analysis.steps import Steps
 from torch_tb_profiler.analysis.timeline.events import ROLES, Event, Table, kind_of, roles_of
-from torch_tb_profiler.analysis.timeline.links import device_work, host_row, lineage, links, neighbours
+from torch_tb_profiler.analysis.timeline.links import device_work, host_row, lineage, links, neighbours, peers
 from torch_tb_profiler.analysis.timeline.search import search
 from torch_tb_profiler.analysis.timeline.tracks import layout
 from torch_tb_profiler.arrays import NONE
@@ -39,6 +40,11 @@ def event_reply(trace: Trace, steps: Steps, event: Event) -> Json:
         reply |= _origin(trace, row)
     details = {Table.HOST: _host, Table.DEVICE: _device, Table.FRAMES: _frame}.get(event.table)
     return reply | (details(trace, event.row) if details else {})
+
+
+def peers_reply(traces: Mapping[str, Trace], event: Event) -> Json:
+    workers, found = list(traces), peers(list(traces.values()), event).items()
+    return {"peers": [{"worker": workers[rank]} | _placed(traces[workers[rank]], peer) for rank, peer in found]}
 
 
 def _position(trace: Trace, event: Event) -> Json:

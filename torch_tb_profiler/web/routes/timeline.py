@@ -59,6 +59,17 @@ def _workers(query: Query) -> list[str]:
     return workers
 
 
+def _open_ranks(query: Query) -> tuple[dict[str, Trace], dict[str, str]]:
+    """By worker, the traces and the errors. The worker's own trace comes first."""
+    library, traces, errors = query.library, {query.text("worker"): _open(query)}, {}
+    for worker in _workers(query):
+        try:
+            traces[worker] = library.store.open(library.catalog().file(query.text("run"), worker, query.text("span")))
+        except ProfilerError as error:  # One rank's bad file must not hide the others.
+            errors[worker] = str(error)
+    return traces, errors
+
+
 @route("/timeline")
 def _layout(query: Query) -> object:
     trace = _open(query)
@@ -98,15 +109,13 @@ def _search(query: Query) -> object:
 
 @route("/timeline/ranks")
 def _ranks(query: Query) -> object:
-    """The worker's own trace comes first, and sets the time axis."""
-    library, traces, errors = query.library, {query.text("worker"): _open(query)}, {}
-    for worker in _workers(query):
-        try:
-            traces[worker] = library.store.open(library.catalog().file(query.text("run"), worker, query.text("span")))
-        except ProfilerError as error:  # One rank's bad file must not hide the others.
-            errors[worker] = str(error)
     method = query.choice("align", {"auto": None} | {method.value: method for method in Method}, "auto")
-    return ranks.ranks_reply(traces, errors, method)
+    return ranks.ranks_reply(*_open_ranks(query), method)
+
+
+@route("/timeline/peers")
+def _peers(query: Query) -> object:
+    return events.peers_reply(_open_ranks(query)[0], _event(query, _open(query)))
 
 
 @route("/trace")

@@ -7,9 +7,9 @@ import { useDebounced } from "../../lib/hooks";
 import { shortName } from "../../lib/names";
 import { useIsDark } from "../../state/theme";
 import { labelColor } from "./look";
-import type { Selected } from "./paintTracks";
 import type { Rank } from "./ranks";
 import { duration } from "./span";
+import type { Selected } from "./useSelected";
 
 /** Arguments are read from the file, which is slow for a large one. So they wait until the selection rests. */
 const RESTING_MS = 250;
@@ -29,7 +29,12 @@ export function EventTitle({ rank, details, namesRank }: Selected & { namesRank:
   );
 }
 
-export function EventPanel({ rank, details, onFollow }: Selected & { onFollow: (event: string) => void }) {
+export function EventPanel({
+  rank,
+  details,
+  peers,
+  onFollow,
+}: Selected & { onFollow: (rank: Rank, event: string) => void }) {
   const { links, stack, device_events = 0, is_origin_forward } = details;
   const linkedWork = links.filter((link) => link.event.startsWith("device:")).length;
   const known = (ns: number | null | undefined) => (ns == null ? undefined : duration(ns));
@@ -59,6 +64,27 @@ export function EventPanel({ rank, details, onFollow }: Selected & { onFollow: (
           ]}
         />
       </section>
+      {peers.length > 0 && (
+        <section aria-label="On other ranks">
+          <h3>On other ranks</h3>
+          <ul className="links">
+            {peers.map((peer) => {
+              const laterNs = peer.start_ns + peer.rank.offset_ns - details.start_ns - rank.offset_ns;
+              return (
+                <li key={peer.worker}>
+                  <button onClick={() => onFollow(peer.rank, peer.event)}>
+                    <span>{peer.worker}</span>
+                    <small>
+                      starts {duration(Math.abs(laterNs))} {laterNs < 0 ? "earlier" : "later"}
+                    </small>
+                    <small>{duration(peer.duration_ns)}</small>
+                  </button>
+                </li>
+              );
+            })}
+          </ul>
+        </section>
+      )}
       {links.length > 0 && (
         <section aria-label="Linked events">
           <h3>
@@ -67,7 +93,7 @@ export function EventPanel({ rank, details, onFollow }: Selected & { onFollow: (
           <ul className="links">
             {links.map((link) => (
               <li key={link.relation + link.event}>
-                <button title={link.name} onClick={() => onFollow(link.event)}>
+                <button title={link.name} onClick={() => onFollow(rank, link.event)}>
                   <small>
                     {link.is_cause ? "←" : "→"} {link.relation}
                   </small>

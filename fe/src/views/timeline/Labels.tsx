@@ -3,6 +3,9 @@ import { bytes, count, plural } from "../../lib/format";
 import { isCounter } from "./replies";
 import { type Row, RULER_PX, type Screen } from "./rows";
 
+const STEPS_HINT =
+  "As in the Overview: a step lasts until the GPU work that it launched has ended, and the next one starts no sooner.";
+
 interface Props {
   screen: Screen;
   /** Whose steps the ruler shows, if there are several ranks. */
@@ -60,7 +63,7 @@ export const Labels = memo(function Labels({ screen, mainWorker, hasSteps, onFol
       })}
       <header style={{ height: RULER_PX }}>
         <small>Time</small>
-        {hasSteps && <small>{mainWorker === undefined ? "Steps" : `Steps of ${mainWorker}`}</small>}
+        {hasSteps && <small title={STEPS_HINT}>{mainWorker === undefined ? "Steps" : `Steps of ${mainWorker}`}</small>}
       </header>
     </div>
   );

@@ -16,6 +16,7 @@ import { RangePanel, selectionOf } from "./RangePanel";
 import { RankMenu } from "./RankMenu";
 import { type Rank, type Ranks, useRanks } from "./ranks";
 import { isCounter, type Link } from "./replies";
+import { isStreamMarks } from "./rows";
 import { matchesOf, Search } from "./Search";
 import { duration, fitted, formatSpan, lengthOf, padded, parseSpan, shifted, type Span } from "./span";
 import { Tracks } from "./Tracks";
@@ -37,7 +38,10 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
   const matches = useQuery(matchesOf(ranks.all, search)).data;
   const searchInput = useRef<HTMLInputElement>(null);
   const hasSeveral = ranks.all.length > 1;
-  const hasCounters = state.counters ? state.counters === "1" : !hasSeveral;
+  const tracks = ranks.all.flatMap(({ groups }) => groups.flatMap((group) => group.tracks));
+  // With several ranks, the room goes to their streams.
+  const isOn = (key: string) => (state[key] ? state[key] === "1" : !hasSeveral);
+  const [hasCounters, hasMarks] = [isOn("counters"), isOn("marks")];
 
   const range = parseSpan(state.range);
   const rangeRank = ranks.all.find(({ worker }) => worker === state.range_worker) ?? ranks.main;
@@ -123,16 +127,8 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
         <span className="push" />
         {isLoading && <progress aria-label="Loading the ranks" />}
         <RankMenu ranks={ranks} />
-        {ranks.all.some(({ groups }) => groups.some(({ tracks }) => tracks.some(isCounter))) && (
-          <label className="field">
-            <input
-              type="checkbox"
-              checked={hasCounters}
-              onChange={() => update({ counters: hasCounters ? "0" : "1" })}
-            />
-            Counters
-          </label>
-        )}
+        {tracks.some(isCounter) && <Toggle label="Counters" urlKey="counters" isOn={hasCounters} />}
+        {tracks.some(isStreamMarks) && <Toggle label="Stream annotations" urlKey="marks" isOn={hasMarks} />}
         <span className="segmented" role="group" aria-label="Zoom">
           <button aria-label="Zoom out" title="Zoom out (S)" onClick={() => camera.zoom(2, 0.5)}>
             −
@@ -157,7 +153,7 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
       <div className="timeline">
         <Overview rank={ranks.main} {...{ bounds, camera, look, found, marked }} />
         <Tracks
-          {...{ ranks, camera, look, hasCounters, selected, range, selection }}
+          {...{ ranks, camera, look, hasCounters, hasMarks, selected, range, selection }}
           onSelect={(rank, event) => choose(rank, event, false)}
           onRange={mark}
           onClear={clear}
@@ -169,12 +165,21 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
           ) : error ? (
             <Failure error={error} />
           ) : selected ? (
-            <EventPanel {...selected} onFollow={(event) => choose(selected.rank, event)} />
+            <EventPanel {...selected} onFollow={choose} />
           ) : (
             <Loading />
           )}
         </Panel>
       </div>
     </>
+  );
+}
+
+function Toggle({ label, urlKey, isOn }: { label: string; urlKey: string; isOn: boolean }) {
+  return (
+    <label className="field">
+      <input type="checkbox" checked={isOn} onChange={() => update({ [urlKey]: isOn ? "0" : "1" })} />
+      {label}
+    </label>
   );
 }

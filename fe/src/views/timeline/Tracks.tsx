@@ -8,15 +8,16 @@ import { Labels } from "./Labels";
 import { Loader } from "./loader";
 import type { Look } from "./look";
 import { paintRange, paintRuler } from "./paintRuler";
-import { paintTracks, type Selected } from "./paintTracks";
+import { paintTracks } from "./paintTracks";
 import { usePainting } from "./pen";
 import type { Rank, Ranks } from "./ranks";
 import { arrange, heightOf, LANE_PX, type Row, RULER_PX, Screen, trackKey, unfolding } from "./rows";
 import { useSignal } from "./signal";
 import { between, clamp, lengthOf, shifted, type Span, spanOf, timeAt } from "./span";
+import type { Selected } from "./useSelected";
 import { useWheel } from "./wheel";
 
-export const LABELS_PX = 200;
+const LABELS_PX = 200;
 const PRELOAD_PX = 4 * LANE_PX;
 
 interface Props {
@@ -24,6 +25,7 @@ interface Props {
   camera: Camera;
   look: Look;
   hasCounters: boolean;
+  hasMarks: boolean;
   selected?: Selected;
   range?: Span;
   /** What the other views are limited to. */
@@ -34,7 +36,7 @@ interface Props {
   onFit: () => void;
 }
 
-export function Tracks({ ranks, camera, look, hasCounters, selected, range, selection, ...on }: Props) {
+export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, range, selection, ...on }: Props) {
   const [scroller, canvas] = [useRef<HTMLDivElement>(null), useRef<HTMLCanvasElement>(null)];
   const { width: fullWidth, height } = useSize(scroller);
   const width = Math.max(0, fullWidth - LABELS_PX);
@@ -42,7 +44,10 @@ export function Tracks({ ranks, camera, look, hasCounters, selected, range, sele
   const [folds, setFolds] = useState<Record<string, boolean>>({});
   const [pins, setPins] = useState<string[]>([]);
   const [dragged, setDragged] = useState<Span>();
-  const rows = useMemo(() => arrange(ranks.all, { folds, pins, hasCounters }), [ranks, folds, pins, hasCounters]);
+  const rows = useMemo(
+    () => arrange(ranks.all, { folds, pins, hasCounters, hasMarks }),
+    [ranks, folds, pins, hasCounters, hasMarks],
+  );
   const screen = useMemo(() => new Screen(rows, scrollTop, height), [rows, scrollTop, height]);
   // eslint-disable-next-line react-hooks/exhaustive-deps -- What is loaded belongs to these traces.
   const loader = useMemo(() => new Loader(), [ranks]);

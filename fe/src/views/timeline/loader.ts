@@ -39,7 +39,7 @@ export class Loader extends Signal {
   isBusy = false;
   error?: Error;
   private wanted?: Wanted;
-  private loaded = new Map<string, { lane: Lane; pixelNs: number }>();
+  private loaded = new Map<string, { lane: Lane; view: Span; pixelNs: number }>();
 
   constructor(private request = (params: Params) => get<WindowReply>("timeline/window", params)) {
     super();
@@ -74,7 +74,7 @@ export class Loader extends Signal {
       const batches = Array.from({ length: Math.ceil(own.length / size) }, (_, i) =>
         own.slice(i * size, (i + 1) * size),
       );
-      return batches.map((batch) => this.load(rank, batch, window, pixelNs));
+      return batches.map((batch) => this.load(rank, batch, window, { view, pixelNs }));
     });
   }
 
@@ -82,12 +82,15 @@ export class Loader extends Signal {
     const found = this.loaded.get(keyOf(id));
     const needed = shifted(padded(view, MARGIN / 2), -id.rank.offset_ns);
     if (!found || Math.abs(found.pixelNs / pixelNs - 1) > 1e-4) return false;
-    // Far out on the axis, a float is too coarse to ask for the margin.
-    const slackNs = 2 * Number.EPSILON * Math.abs(needed.right);
-    return found.lane.left <= needed.left + slackNs && needed.right - slackNs <= found.lane.right;
+    return found.view === view || (found.lane.left <= needed.left && needed.right <= found.lane.right);
   }
 
-  private async load(rank: Rank, ids: LaneId[], window: Span & { pixels: number }, pixelNs: number) {
+  private async load(
+    rank: Rank,
+    ids: LaneId[],
+    window: Span & { pixels: number },
+    made: { view: Span; pixelNs: number },
+  ) {
     const { left, right, pixels } = window;
     const lanes = ids.map(({ track, lane }) => `${track}:${lane}`).join();
     const reply = await this.request({ ...rank.params, left_us: left / 1000, right_us: right / 1000, pixels, lanes });
@@ -95,7 +98,7 @@ export class Loader extends Signal {
     ids.forEach((id, index) => {
       const lane = decoded[index];
       if (!lane) throw new Error("/timeline/window answered with too few lanes");
-      this.loaded.set(keyOf(id), { lane, pixelNs });
+      this.loaded.set(keyOf(id), { lane, ...made });
     });
   }
 

@@ -1,7 +1,7 @@
 /** The colours and texts of slices, for one theme and one search. */
 import { nameColor, roleColor } from "../../lib/colors";
-import { shortName } from "../../lib/names";
 import { cssColor } from "../../state/theme";
+import { caption } from "./caption";
 import { type Lane, pixelAt } from "./lanes";
 import type { Label } from "./replies";
 
@@ -64,7 +64,7 @@ export class Look {
       const fill = this.scratch.fillStyle;
       const [red = 0, green = 0, blue = 0] = [1, 3, 5].map((at) => parseInt(fill.slice(at, at + 2), 16));
       const ink = !isMatch ? this.muted : 0.3 * red + 0.59 * green + 0.11 * blue < 122 ? "#ffffff" : "#14181d";
-      const text = shortName(label.name).slice(0, 300);
+      const text = caption(label.name);
       style = { fill, rgb: [red, green, blue], ink, text, textPx: this.scratch.measureText(text).width };
       this.styles.set(label, style);
     }

@@ -38,7 +38,7 @@ export function paintRange(pen: Pen, range: Span, height: number) {
   const { look } = pen;
   const [left, right] = [pen.x(range.left), pen.x(range.right)];
   if (right < 0 || left > pen.width) return;
-  pen.faded(0.13, () => pen.band(look.accent, range, 0, height));
+  pen.faded(0.09, () => pen.band(look.accent, range, 0, height));
   for (const x of [left, right]) pen.box(look.accent, x, 0, 1, height);
   const text = duration(lengthOf(range));
   const boxPx = pen.context.measureText(text).width + 12;

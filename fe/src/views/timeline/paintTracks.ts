@@ -5,14 +5,10 @@ import type { Loader } from "./loader";
 import { ticksOf } from "./paintRuler";
 import type { Pen } from "./pen";
 import type { Rank } from "./ranks";
-import { type CounterTrack, type Details, isCounter, type Position } from "./replies";
+import { type CounterTrack, isCounter, type Position } from "./replies";
 import { LANE_PX, type Row, RULER_PX, type Screen } from "./rows";
 import { clamp, lengthOf, shareOf, shifted } from "./span";
-
-export interface Selected {
-  rank: Rank;
-  details: Details;
-}
+import type { Selected } from "./useSelected";
 
 const SLICE_PX = LANE_PX - 1;
 const MIN_TEXT_PX = 22;
@@ -68,52 +64,46 @@ function paintSlices(pen: Pen, lane: Lane, offsetNs: number, y: number) {
   }
 }
 
-function paintSelected(pen: Pen, screen: Screen, { rank, details }: Selected) {
+function paintSelected(pen: Pen, screen: Screen, { rank, details, peers }: Selected) {
   const { context, look } = pen;
-  const box = ({ track, lane, start_ns, end_ns }: Position) => {
-    const row = screen.rowOf(rank, track);
-    const y = row ? screen.laneY(row, lane) : NaN;
+  const box = (owner: Rank, { track, lane, start_ns, end_ns }: Position) => {
+    const row = screen.rowOf(owner, track);
+    const y = row ? screen.laneY(row, lane) + SLICE_PX / 2 : NaN;
     // What has scrolled away under the pinned tracks ends at their edge.
-    const isHidden = !row || (!screen.isFixed(row) && y + SLICE_PX / 2 < screen.ceiling);
-    const [left, right] = [pen.x(start_ns + rank.offset_ns), pen.x(end_ns + rank.offset_ns)];
-    return { left, right, isHidden, y: isHidden ? screen.ceiling - SLICE_PX / 2 : y };
+    const isHidden = !row || (!screen.isFixed(row) && y < screen.ceiling);
+    const [left, right] = [pen.x(start_ns + owner.offset_ns), pen.x(end_ns + owner.offset_ns)];
+    return { left, right, isHidden, y: isHidden ? screen.ceiling : y };
   };
-  const outline = (position: Position, linePx: number) => {
-    const { left, right, y, isHidden } = box(position);
+  const outline = ({ left, right, y, isHidden }: ReturnType<typeof box>, linePx: number) => {
     const [x, width] = [pen.snap(left), Math.max(1, pen.snap(right) - pen.snap(left))];
     context.lineWidth = linePx;
-    if (!isHidden) context.strokeRect(x - linePx / 2, y - linePx / 2, width + linePx, SLICE_PX + linePx);
+    if (!isHidden) context.strokeRect(x - linePx / 2, y - (SLICE_PX + linePx) / 2, width + linePx, SLICE_PX + linePx);
   };
   context.strokeStyle = context.fillStyle = look.text;
+  const [lines, tips] = [new Path2D(), new Path2D()];
+  for (const [source, target] of details.arrows) {
+    const [from, to] = [box(rank, source), box(rank, target)];
+    const fromX = Math.max(from.left, Math.min(from.right, to.left - 12));
+    if (!from.isHidden || !to.isHidden) addArrow(lines, tips, fromX, from.y, to.left, to.y);
+  }
   // A few arrows are the point. Hundreds must not hide what they point at.
-  pen.faded(clamp(3 / Math.sqrt(details.arrows.length), 0.25, 0.9), () => {
-    for (const link of details.links) outline(link, 1);
-    context.lineWidth = 1.25;
-    for (const [source, target] of details.arrows) {
-      const [from, to] = [box(source), box(target)];
-      if (from.isHidden && to.isHidden) continue;
-      paintArrow(
-        context,
-        Math.max(from.left, Math.min(from.right, to.left - 12)),
-        from.y + SLICE_PX / 2,
-        to.left,
-        to.y + SLICE_PX / 2,
-      );
-    }
+  pen.faded(clamp(2 / Math.sqrt(details.arrows.length), 0.3, 0.9), () => {
+    context.lineWidth = 1.2;
+    context.stroke(lines);
+    context.fill(tips);
+    for (const link of details.links) outline(box(rank, link), 1);
   });
-  outline(details, 2);
+  for (const peer of peers) outline(box(peer.rank, peer), 1);
+  outline(box(rank, details), 2);
 }
 
-function paintArrow(context: CanvasRenderingContext2D, fromX: number, fromY: number, toX: number, toY: number) {
+function addArrow(lines: Path2D, tips: Path2D, fromX: number, fromY: number, toX: number, toY: number) {
   const bendPx = clamp((toX - fromX) / 2, 14, 80);
-  context.beginPath();
-  context.moveTo(fromX, fromY);
-  context.bezierCurveTo(fromX + (toX - fromX > 28 ? bendPx : 0), fromY, toX - bendPx, toY, toX - 5, toY);
-  context.stroke();
-  context.beginPath();
-  context.arc(fromX, fromY, 2, 0, 2 * Math.PI);
-  context.moveTo(toX, toY);
-  context.lineTo(toX - 7, toY - 3.5);
-  context.lineTo(toX - 7, toY + 3.5);
-  context.fill();
+  lines.moveTo(fromX, fromY);
+  lines.bezierCurveTo(fromX + (toX - fromX > 28 ? bendPx : 0), fromY, toX - bendPx, toY, toX - 5, toY);
+  tips.moveTo(fromX, fromY);
+  tips.arc(fromX, fromY, 2, 0, 2 * Math.PI);
+  tips.moveTo(toX, toY);
+  tips.lineTo(toX - 7, toY + 3.5);
+  tips.lineTo(toX - 7, toY - 3.5);
 }

@@ -88,6 +88,11 @@ export interface Link extends Placed {
   is_cause: boolean;
 }
 
+/** The same collective on another rank. */
+export interface Peer extends Placed {
+  worker: string;
+}
+
 export type Side = "left" | "right" | "up" | "down";
 
 export interface Details extends Placed {

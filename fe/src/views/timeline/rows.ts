@@ -30,13 +30,17 @@ export interface Choices {
   folds: Record<string, boolean>;
   pins: string[];
   hasCounters: boolean;
+  /** The annotations and waits below a stream. */
+  hasMarks: boolean;
 }
 
 export const trackKey = (rank: Rank, id: number) => `${rank.worker}/${id}`;
 const groupKey = (rank: Rank, group: Group) => `${rank.worker}/group ${rank.groups.indexOf(group)}`;
 
+export const isStreamMarks = (track: Track) => track.kind === "marks" && track.is_secondary;
+
 /** All ranks' GPUs come first, so that their streams can be compared. Pinned tracks come before them. */
-export function arrange(ranks: Rank[], { folds, pins, hasCounters }: Choices): Row[] {
+export function arrange(ranks: Rank[], { folds, pins, hasCounters, hasMarks }: Choices): Row[] {
   const groups = ranks.flatMap((rank) => rank.groups.map((group) => ({ rank, group })));
   const place = ({ group }: { group: Group }) => (group.is_device ? 0 : group.activity ? 1 : 2);
   const rows = groups
@@ -52,7 +56,9 @@ export function arrange(ranks: Rank[], { folds, pins, hasCounters }: Choices): R
         const isPinned = pins.includes(own);
         return { ...common, ...sized(member, folds[own]), key: own, isHeader: false, track: member, isPinned };
       });
-      const isShown = (row: Row) => row.isPinned || (!isFolded && (hasCounters || !row.track || !isCounter(row.track)));
+      const isHidden = ({ key, track }: Row) =>
+        track && (isCounter(track) ? !hasCounters : !hasMarks && isStreamMarks(track) && folds[key] !== false);
+      const isShown = (row: Row) => row.isPinned || !(isFolded || isHidden(row));
       const header = { ...common, key, isHeader: true, track, lanes: track ? 1 : 0, isFolded, height: HEADER_PX };
       return [header, ...members.filter(isShown)];
     })

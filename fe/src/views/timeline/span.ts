@@ -56,8 +56,8 @@ export const fitted = (target: Span) => centred(timeAt(target, 0.5), Math.max(2 
 
 /** The smallest change of view that shows `target` at a width that can be seen. */
 export function revealing(view: Span, target: Span): Span {
-  const length = Math.min(lengthOf(view), Math.max(100 * lengthOf(target), 10_000));
-  const isNarrow = lengthOf(target) < lengthOf(view) / 400 && length < lengthOf(view);
+  const length = Math.min(lengthOf(view), Math.max(30 * lengthOf(target), 10_000));
+  const isNarrow = lengthOf(target) < lengthOf(view) / 150 && length < lengthOf(view);
   if (isNarrow) return centred(timeAt(target, 0.5), length);
   const inner = padded(view, -0.02);
   if (target.right > inner.left && target.left < inner.right) return view;

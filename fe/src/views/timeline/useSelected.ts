@@ -3,10 +3,15 @@ import { useEffect, useEffectEvent, useMemo, useRef } from "react";
 import { get } from "../../api/client";
 import { update, usePageState } from "../../state/url";
 import type { Camera } from "./camera";
-import type { Selected } from "./paintTracks";
 import type { Rank, Ranks } from "./ranks";
-import type { Details } from "./replies";
+import type { Details, Peer } from "./replies";
 import { fitted, formatSpan, revealing, spanOf } from "./span";
+
+export interface Selected {
+  rank: Rank;
+  details: Details;
+  peers: (Peer & { rank: Rank })[];
+}
 
 export const spanOfSelected = ({ details, rank }: Selected) => spanOf(details, rank.offset_ns);
 
@@ -15,19 +20,26 @@ export function useSelected(ranks: Ranks, camera: Camera) {
   const { event, event_worker = ranks.main.worker, window: inUrl } = usePageState();
   const rank = ranks.all.find(({ worker }) => worker === event_worker);
   const isAsked = !!(event && rank);
+  const workers = JSON.stringify(ranks.all.map(({ worker }) => worker));
   const query = useQuery({
-    queryKey: ["timeline/event", rank?.params, rank?.version, event],
-    queryFn: async ({ signal }) => ({
-      worker: event_worker,
-      details: await get<Details>("timeline/event", { ...rank?.params, event }, signal),
-    }),
+    queryKey: ["timeline/event", rank?.params, rank?.version, event, workers],
+    queryFn: async ({ signal }) => {
+      const params = { ...rank?.params, event };
+      const details = await get<Details>("timeline/event", params, signal);
+      const mayHavePeers = ranks.all.length > 1 && details.role === "Communication";
+      const reply =
+        mayHavePeers && (await get<{ peers: Peer[] }>("timeline/peers", { ...params, ranks: workers }, signal));
+      return { worker: event_worker, details, peers: reply ? reply.peers : [] };
+    },
     enabled: isAsked,
     placeholderData: keepPreviousData,
     gcTime: 30_000,
   });
   const selected = useMemo((): Selected | undefined => {
-    const owner = isAsked && ranks.all.find(({ worker }) => worker === query.data?.worker);
-    return owner && query.data ? { rank: owner, details: query.data.details } : undefined;
+    if (!isAsked || !query.data) return;
+    const withRank = <T extends { worker: string }>(item: T) =>
+      ranks.all.filter(({ worker }) => worker === item.worker).map((owner) => ({ ...item, rank: owner }));
+    return withRank({ ...query.data, peers: query.data.peers.flatMap(withRank) })[0];
   }, [isAsked, ranks, query.data]);
   const current = query.isPlaceholderData ? undefined : selected;
 
