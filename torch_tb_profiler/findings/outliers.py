@@ -42,7 +42,7 @@ def recompilation(case: Case) -> Finding | None:
     if not (len(late) and steps.are_marked):
         return None
     host = case.trace.host
-    ranges = np.flatnonzero(case.trace.tagged(Tag.COMPILE) & np.isin(steps.at_host_time(host.start), late))
+    ranges = np.flatnonzero(case.trace.tagged(Tag.COMPILE) & (host.end > steps.host_start[late[0]]))
     lost_ns, median_ns = compiling_ns[late].sum(), np.median(steps.duration)
     return Finding(
         "recompilation",
@@ -51,7 +51,7 @@ def recompilation(case: Case) -> Finding | None:
         "Run with `TORCH_LOGS=recompiles` to see which guard failed. If a shape changes, pad it, or mark it with "
         "`torch._dynamo.mark_dynamic`.",
         case.saving_us(case.per_step(lost_ns)),
-        {"view": "Trace"} | {"event": f"host:{row}" for row in ranges[np.argsort(-host.duration(ranges))[:1]]},
+        {"view": "Trace", "event": f"host:{ranges[host.duration(ranges).argmax()]}"},
     )
 
 

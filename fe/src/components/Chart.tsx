@@ -10,6 +10,7 @@ import {
 import { type ECharts, type EChartsCoreOption, init, use as register } from "echarts/core";
 import { CanvasRenderer } from "echarts/renderers";
 import { useEffect, useEffectEvent, useRef } from "react";
+import { instant } from "../lib/format";
 import { cssColor, useIsDark } from "../state/theme";
 
 register([
@@ -111,3 +112,15 @@ export function tooltip(title: string, rows: TooltipRow[]): HTMLElement {
   }
   return box;
 }
+
+export const timeAxis = (startUs: number, endUs: number) => ({
+  type: "value",
+  min: startUs,
+  max: endUs,
+  splitLine: { show: false },
+  axisLabel: {
+    showMinLabel: false,
+    showMaxLabel: false,
+    formatter: (us: number) => instant(us, (endUs - startUs) / 20),
+  },
+});

@@ -1,5 +1,10 @@
 import type { ComponentType, ReactNode } from "react";
+import { DiffView } from "../views/diff/DiffView";
+import { DistributedView } from "../views/distributed/DistributedView";
+import { GpuView } from "../views/gpu/GpuView";
 import { KernelView } from "../views/KernelView";
+import { MemoryView } from "../views/memory/MemoryView";
+import { LightningView, ModuleView } from "../views/module/ModuleView";
 import { OperatorView } from "../views/OperatorView";
 import { OverviewView } from "../views/overview/OverviewView";
 import { TimelineView } from "../views/timeline/TimelineView";
@@ -29,5 +34,39 @@ export const VIEWS: Record<string, ViewEntry> & { Overview: ViewEntry } = {
     lacking: { title: "This trace has no operators", remedy: recordWith("activities=[ProfilerActivity.CPU, ...]") },
   },
   Kernel: { View: KernelView, lacking: NO_DEVICE_WORK },
+  GPU: { View: GpuView, lacking: NO_DEVICE_WORK },
   Trace: { View: TimelineView },
+  Distributed: {
+    View: DistributedView,
+    spansRanks: true,
+    lacking: {
+      title: "This trace has no collectives",
+      remedy: (
+        <p>
+          Profile a job that uses <code>torch.distributed</code>, with every rank writing into one folder. Use{" "}
+          <code>record_shapes=True</code> for message sizes, and <code>ProfilerActivity.CUDA</code> for NCCL’s kernels.
+        </p>
+      ),
+    },
+  },
+  Memory: {
+    View: MemoryView,
+    lacking: { title: "This trace has no memory events", remedy: recordWith("profile_memory=True") },
+  },
+  Module: {
+    View: ModuleView,
+    lacking: { title: "This trace has no modules or Python stacks", remedy: recordWith("with_stack=True") },
+  },
+  Lightning: {
+    View: LightningView,
+    lacking: {
+      title: "This trace is not from Lightning",
+      remedy: (
+        <p>
+          Record it with <code>Trainer(profiler=PyTorchProfiler(record_module_names=True))</code>.
+        </p>
+      ),
+    },
+  },
+  Diff: { View: DiffView },
 };

@@ -57,3 +57,7 @@ export function useChoice<T extends string>(key: string, choices: readonly [T, .
   const value = usePageState()[key];
   return [choices.find((choice) => choice === value) ?? choices[0], (choice) => update({ [key]: choice })];
 }
+
+/** Makes a range of time the selection of every view. */
+export const selectWindow = (fromUs: number, toUs: number) =>
+  update({ start_us: Math.max(0, fromUs).toFixed(3), end_us: toUs.toFixed(3) });

@@ -180,7 +180,10 @@ function Cell<Row>({ column, row, largest, branch }: Line<Row> & { column: Colum
       {largest > 0 && (
         <i
           className="bar"
-          style={{ width: `${(92 * Math.abs(Number(value ?? 0))) / largest}%`, background: column.bar }}
+          style={{
+            width: `${(92 * Math.abs(Number(value ?? 0))) / largest}%`,
+            background: typeof column.bar === "function" ? column.bar(Number(value)) : column.bar,
+          }}
         />
       )}
       {column.render?.(row) ?? <span className={value ? undefined : "muted"}>{text}</span>}

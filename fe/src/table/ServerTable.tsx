@@ -17,12 +17,21 @@ interface Props<Row> extends TableProps<Row> {
   params?: Params;
   pageRows?: number;
   allRanks?: boolean;
+  /** For a route whose reply has another shape. */
+  toPage?: (reply: unknown) => Page<Row>;
 }
 
 const rowsOf = <Row,>({ data }: Page<Row>) => (Array.isArray(data) ? data : records<Row>(data));
 
 /** A table that the server searches, sorts and pages. It hides the columns that the replies lack. */
-export function ServerTable<Row extends object>({ route, params, pageRows = 300, allRanks, ...props }: Props<Row>) {
+export function ServerTable<Row extends object>({
+  route,
+  params,
+  pageRows = 300,
+  allRanks,
+  toPage,
+  ...props
+}: Props<Row>) {
   const profile = useProfile();
   const [sort, setSort] = useState<Sort>();
   const [search, setSearch] = useState(props.initialSearch ?? "");
@@ -30,13 +39,16 @@ export function ServerTable<Row extends object>({ route, params, pageRows = 300,
     ...profile.params,
     ...params,
     search: useDebounced(search, 150) || undefined,
-    sort: sort?.key,
+    sort: sort?.key ?? params?.sort,
     order: sort && (sort.isDescending ? "desc" : "asc"),
+  };
+  const fetchPage = async (paging: Params, signal?: AbortSignal) => {
+    const reply = await get<Page<Row>>(route, { ...request, ...paging }, signal);
+    return toPage?.(reply) ?? reply;
   };
   const query = useInfiniteQuery({
     queryKey: [route, "pages", request, allRanks ? profile.spanVersion : profile.version],
-    queryFn: ({ pageParam, signal }) =>
-      get<Page<Row>>(route, { ...request, offset: pageParam, limit: pageRows }, signal),
+    queryFn: ({ pageParam, signal }) => fetchPage({ offset: pageParam, limit: pageRows }, signal),
     initialPageParam: 0,
     getNextPageParam: (last, _, offset) => (offset + pageRows < last.total_rows ? offset + pageRows : undefined),
     placeholderData: keepPreviousData,
@@ -49,7 +61,7 @@ export function ServerTable<Row extends object>({ route, params, pageRows = 300,
 
   const first = lines[0]?.row;
   const columns = props.columns.filter(({ key }) => !first || key in first);
-  const onExport = async () => downloadCsv(props.name, csvRows(columns, rowsOf(await get<Page<Row>>(route, request))));
+  const onExport = async () => downloadCsv(props.name, csvRows(columns, rowsOf(await fetchPage({}))));
   return (
     <Await query={query}>
       {({ pages }) => (

@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 import { Link, Name } from "../components/basics";
-import { ABSENT, bytes, count, type Format, percent, time } from "../lib/format";
+import { ABSENT, bandwidth, bytes, count, type Format, percent, time } from "../lib/format";
 
 export interface Column<Row> {
   key: keyof Row & string;
@@ -14,7 +14,7 @@ export interface Column<Row> {
   /** The unit of the exported number. */
   unit?: string;
   /** Draws a bar of this colour, scaled to the column's largest value. */
-  bar?: string;
+  bar?: string | ((value: number) => string);
   render?: (row: Row) => ReactNode;
   /** A link or a button: not sorted, searched or exported. */
   isAction?: boolean;
@@ -51,6 +51,7 @@ function numbers(format: Format, unit: string | undefined, width: number) {
 
 export const timeColumn = numbers(time, "us", 96);
 export const bytesColumn = numbers(bytes, "bytes", 100);
+export const rateColumn = numbers(bandwidth, "GB/s", 96);
 export const countColumn = numbers(count, undefined, 70);
 export const percentColumn = numbers(percent, "%", 84);
 

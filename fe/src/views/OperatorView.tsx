@@ -77,10 +77,10 @@ export function operatorColumns(hasDevice: boolean): Column<OperatorRow>[] {
         62,
       ),
       percentColumn("tc_self_ratio", "TC self", "The share of its device self time in Tensor Core kernels.", {
-        width: 62,
+        width: 70,
       }),
       percentColumn("tc_total_ratio", "TC total", "The share of its device total time in Tensor Core kernels.", {
-        width: 62,
+        width: 70,
       }),
     ),
     timelineColumn("event", "host"),

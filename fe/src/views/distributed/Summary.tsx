@@ -1,0 +1,50 @@
+import { Answer, Link } from "../../components/basics";
+import { percent, plural, time } from "../../lib/format";
+
+export interface JobSummary {
+  ranks: number;
+  is_compared: boolean;
+  notes: string[];
+  step_us: number;
+  overlap_us: number;
+  communication_us: number;
+  straggler: {
+    worker: string;
+    rank: number | null;
+    delay_us: number;
+    late_steps: number;
+    steps: number;
+    causes: { kind: string; name: string; time_us: number; usual_us: number }[];
+  } | null;
+}
+
+export function DistributedAnswer({ job, hasLinks }: { job: JobSummary; hasLinks?: boolean }) {
+  const { straggler, communication_us, overlap_us } = job;
+  const cause = straggler?.causes[0];
+  return (
+    <>
+      {straggler && (
+        <Answer>
+          The other ranks wait for <b>{straggler.rank === null ? straggler.worker : `rank ${straggler.rank}`}</b>, which
+          is about <b>{time(straggler.delay_us)}</b> late in {straggler.late_steps} of {plural(straggler.steps, "step")}
+          .{" "}
+          {cause ? (
+            <>
+              It spends the extra time in {cause.kind === "kernels" && "the kernels of "}
+              <b>{cause.name}</b>: {time(cause.time_us)}, against {cause.usual_us ? time(cause.usual_us) : "none"} on
+              the others.
+            </>
+          ) : (
+            "No one annotation or operator explains it."
+          )}{" "}
+          {hasLinks && <Link to={{ view: "Trace", worker: straggler.worker }}>Its timeline →</Link>}
+        </Answer>
+      )}
+      <Answer>
+        {job.is_compared && !straggler && "No rank is steadily late. "}
+        Communication that no computation hides takes <b>{time(communication_us)}</b> a step, or{" "}
+        {percent((100 * communication_us) / (job.step_us || 1))}. Computation hides another {time(overlap_us)}.
+      </Answer>
+    </>
+  );
+}

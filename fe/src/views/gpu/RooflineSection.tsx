@@ -1,0 +1,200 @@
+import { useMemo } from "react";
+import { useRoute } from "../../api/client";
+import { Await } from "../../components/Await";
+import { Answer, Card, Empty, Notes } from "../../components/basics";
+import { Chart, tooltip } from "../../components/Chart";
+import { DEVICE_COLOR, PALETTE } from "../../lib/colors";
+import { bandwidth, decimal, flopRate, orAbsent, percent, terse, time } from "../../lib/format";
+import { navigate } from "../../state/url";
+import {
+  type Column,
+  countColumn,
+  nameColumn,
+  percentColumn,
+  rateColumn,
+  textColumn,
+  timeColumn,
+  timelineColumn,
+} from "../../table/columns";
+import { ServerTable } from "../../table/ServerTable";
+
+interface Row {
+  name: string;
+  input_shape: string;
+  precision: string;
+  calls: number;
+  total_us: number;
+  flops_per_byte: number;
+  flops_per_s: number;
+  gb_per_s: number;
+  bound: string | null;
+  efficiency_percent: number | null;
+  event: number;
+}
+
+interface Roofline {
+  data: Row[];
+  covered_percent: number;
+  peaks: { gb_per_s: number; tflops: Record<string, number>; source: string } | null;
+}
+
+const COLUMNS: Column<Row>[] = [
+  nameColumn("name", "Operator"),
+  { ...textColumn<Row>("input_shape", "Input shapes", "The shape of each argument."), grow: 3 },
+  textColumn("precision", "Precision", "The peak that applies. fp16 covers bf16.", 74),
+  countColumn("calls", "Calls", "How often it was called with these inputs.", { width: 54 }),
+  timeColumn("total_us", "Device time", "The time of all that it launched.", { bar: DEVICE_COLOR, width: 80 }),
+  countColumn("flops_per_byte", "FLOPs per byte", "Its arithmetic over the size of its inputs and outputs.", {
+    format: decimal,
+  }),
+  countColumn("flops_per_s", "Achieved", "Its FLOPs, worked out from its shapes, over its device time.", {
+    format: flopRate,
+    width: 112,
+  }),
+  rateColumn("gb_per_s", "Least traffic", "The size of its inputs and outputs over its device time.", { width: 88 }),
+  textColumn("bound", "Bound by", "Which of the two peaks would limit it.", 76),
+  percentColumn("efficiency_percent", "Of the roof", "The least time that the peaks allow, as a share of its time.", {
+    width: 66,
+  }),
+  timelineColumn("event", "host"),
+];
+
+const FAMILIES = [
+  { name: "Attention", pattern: /attention|attn/, color: PALETTE.orange },
+  { name: "Convolution", pattern: /convolution/, color: PALETTE.green },
+  { name: "Matrix product", pattern: /./, color: DEVICE_COLOR },
+];
+
+export function RooflineSection({ device }: { device: number }) {
+  const query = useRoute<Roofline>("gpu/roofline", { device, limit: 300 }, { keepPrevious: true });
+  return (
+    <Await query={query}>
+      {(reply) => {
+        const first = reply.data[0];
+        if (!first)
+          return (
+            <Empty title="No operator here has a FLOP model">
+              <p>
+                The roofline covers matrix products, convolutions and attention, and needs{" "}
+                <code>record_shapes=True</code>. Kernels inside CUDA graphs have no operator.
+              </p>
+            </Empty>
+          );
+        return (
+          <>
+            <Answer>
+              The model covers <b>{percent(reply.covered_percent)}</b> of the compute kernels’ time. The largest part is{" "}
+              <b>{first.name}</b>, at <b>{flopRate(first.flops_per_s)}</b>
+              {first.efficiency_percent !== null &&
+                `, or ${percent(first.efficiency_percent)} of its ${first.bound} roof`}
+              .
+            </Answer>
+            <Notes
+              notes={
+                reply.peaks
+                  ? []
+                  : [
+                      "This device's peaks are unknown, so only achieved rates are shown. Set TORCH_PROFILER_PEAKS to supply them.",
+                    ]
+              }
+            />
+            <Card
+              title="Roofline"
+              hint="A point is an operator with one set of inputs. Its area follows its device time."
+              actions={
+                reply.peaks && (
+                  <small>
+                    Peaks: {reply.peaks.source}, {bandwidth(reply.peaks.gb_per_s)}
+                  </small>
+                )
+              }
+            >
+              <Plot reply={reply} />
+            </Card>
+            <Card title="Modelled operators">
+              <ServerTable
+                name="roofline"
+                route="gpu/roofline"
+                params={{ device }}
+                columns={COLUMNS}
+                sortedBy="total_us"
+              />
+            </Card>
+          </>
+        );
+      }}
+    </Await>
+  );
+}
+
+const decades = (values: number[]) => ({
+  min: 10 ** Math.floor(Math.log10(Math.max(1e-3, Math.min(...values)))),
+  max: 10 ** Math.ceil(Math.log10(1.2 * Math.max(...values))),
+});
+
+function Plot({ reply: { data, peaks } }: { reply: Roofline }) {
+  const groups = useMemo(
+    () =>
+      FAMILIES.map((family) => ({
+        ...family,
+        rows: data.filter((row) => FAMILIES.find(({ pattern }) => pattern.test(row.name)) === family),
+      })).filter(({ rows }) => rows.length),
+    [data],
+  );
+  const option = useMemo(() => {
+    const bytesPerS = (peaks?.gb_per_s ?? 0) * 1e9;
+    const roofs = Object.entries(peaks?.tflops ?? {})
+      .filter(([name]) => data.some((row) => row.precision === name))
+      .map(([name, tflops]) => ({ name, rate: tflops * 1e12 }));
+    const x = decades([
+      ...data.map((row) => row.flops_per_byte),
+      ...roofs.map(({ rate }) => rate / bytesPerS / 2),
+      ...roofs.map(({ rate }) => (2 * rate) / bytesPerS),
+    ]);
+    const y = decades([...data.map((row) => row.flops_per_s), ...roofs.map(({ rate }) => rate)]);
+    const describe = (row?: Row) =>
+      row &&
+      tooltip(`${row.name} ${row.input_shape}`, [
+        ["Device time", time(row.total_us)],
+        ["Achieved", flopRate(row.flops_per_s)],
+        ["FLOPs per byte", decimal(row.flops_per_byte)],
+        ["Of the roof", orAbsent(percent, row.efficiency_percent)],
+      ]);
+    const points = groups.map(({ name, color, rows }) => ({
+      type: "scatter",
+      name,
+      color,
+      data: rows.map((row) => ({
+        value: [row.flops_per_byte, row.flops_per_s],
+        symbolSize: 5 + 23 * Math.sqrt(row.total_us / (data[0]?.total_us ?? 1)),
+      })),
+    }));
+    const lines = roofs.map(({ name, rate }) => ({
+      type: "line",
+      name: `${name} roof: ${flopRate(rate)}`,
+      color: PALETTE.grey,
+      showSymbol: false,
+      silent: true,
+      lineStyle: { type: rate === Math.max(...roofs.map((roof) => roof.rate)) ? "solid" : "dashed" },
+      data: [
+        [x.min, x.min * bytesPerS],
+        [rate / bytesPerS, rate],
+        [x.max, rate],
+      ],
+    }));
+    return {
+      grid: { left: 4, right: 24, top: 34, bottom: 24 },
+      legend: {},
+      tooltip: {
+        formatter: (item: { seriesIndex: number; dataIndex: number }) =>
+          describe(groups[item.seriesIndex]?.rows[item.dataIndex]),
+      },
+      xAxis: { type: "log", ...x, name: "FLOPs per byte", nameLocation: "middle", nameGap: 24 },
+      yAxis: { type: "log", ...y, axisLabel: { formatter: terse(flopRate) } },
+      series: [...points, ...lines],
+    };
+  }, [data, peaks, groups]);
+  const open = (index: number, series: number) =>
+    navigate({ view: "Trace", event: `host:${groups[series]?.rows[index]?.event}` });
+  return <Chart label="Roofline" option={option} height={360} onClick={open} />;
+}

@@ -1,0 +1,41 @@
+/** Columns, with one entry per node. Parents come first, and a root's parent is -1. */
+export interface FlameData {
+  names: string[];
+  name: number[];
+  parent: number[];
+  calls: number[];
+  time_us: number[];
+  omitted: number;
+}
+
+export interface Box {
+  node: number;
+  level: number;
+  /** Shares of the width. */
+  left: number;
+  width: number;
+}
+
+export const ROOT = -1;
+const THINNEST = 0.001;
+
+/** The boxes below `focus`, which fills the width, under its ancestors. Those too thin to see are left out. */
+export function layOut({ parent, time_us }: FlameData, focus: number): Box[] {
+  const boxes = new Map<number, Box>();
+  const ancestors = [];
+  for (let node = focus; node !== ROOT; node = parent[node] ?? ROOT) ancestors.unshift(node);
+  [ROOT, ...ancestors].forEach((node, level) => boxes.set(node, { node, level, left: 0, width: 1 }));
+
+  const whole = time_us[focus] ?? totalUs({ parent, time_us });
+  const nextLeft = new Map([[focus, 0]]);
+  parent.forEach((outer, node) => {
+    const [left, width] = [nextLeft.get(outer), (time_us[node] ?? 0) / whole];
+    if (left === undefined || width < THINNEST) return;
+    boxes.set(node, { node, level: (boxes.get(outer)?.level ?? 0) + 1, left, width });
+    nextLeft.set(outer, left + width).set(node, left);
+  });
+  return [...boxes.values()];
+}
+
+export const totalUs = ({ parent, time_us }: Pick<FlameData, "parent" | "time_us">) =>
+  time_us.reduce((sum, us, node) => sum + (parent[node] === ROOT ? us : 0), 0);
