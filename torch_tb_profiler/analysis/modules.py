@@ -1,5 +1,6 @@
 """The tree of modules, or of Lightning's hooks. A node is all the calls that have the same path from the root."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,7 +72,13 @@ def module_tree(scope: Scope, tag: Tag) -> ModuleTree:
 
     backward = np.flatnonzero(outermost(host, host.forward != NONE) & scope.has_host)
 
-    def of_backward(time_ns: Ints) -> tuple[Ints, Ints]:
+    # Checkpointing runs modules again inside the backward pass. Those calls are nodes of their own.
+    roots = rows[tree.parent[calls.of_row] == NONE]
+    around = np.searchsorted(backward, roots) - 1
+    around[roots >= take(host.stop[backward], around)] = NONE
+
+    def of_backward(time_of: Callable[[Ints], Ints]) -> tuple[Ints, Ints]:
+        time_ns = time_of(backward) - sum_by(around, time_of(roots), len(backward))
         own_ns = sum_by(call_of[host.forward[backward]], time_ns, len(rows))
         before_ns = running_sum(own_ns)
         return calls.sum(before_ns[np.searchsorted(rows, host.stop[rows])] - before_ns[:-1]), calls.sum(own_ns)
@@ -80,8 +87,8 @@ def module_tree(scope: Scope, tag: Tag) -> ModuleTree:
     outer = take(nearest(host.parent, is_operator | is_node), host.parent[is_operator])
     called_by = call_of[outer[take(is_node, outer, False)]]
     host_ns, device_ns = calls.sum(host.duration(rows)), calls.sum(on_device.total_ns(rows))
-    backward_host_ns, backward_host_own_ns = of_backward(host.duration(backward))
-    backward_device_ns, backward_device_own_ns = of_backward(on_device.total_ns(backward))
+    backward_host_ns, backward_host_own_ns = of_backward(host.duration)
+    backward_device_ns, backward_device_own_ns = of_backward(on_device.total_ns)
     return ModuleTree(
         slowest=rows[calls.argmax(host.duration(rows))],
         first=rows[calls.first],

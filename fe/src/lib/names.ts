@@ -1,9 +1,10 @@
 const FUNCTOR = /\b\w*(?:Functor|_kernel_cuda|_kernel_impl|KernelImpl|Ops|_cuda_kernel|_kernel|_functor)\w*/g;
 const WRAPPER = /^(gpu_kernel|[AB]?(Unary|Binary)Functor$)/;
 
-/** A C++ kernel name without its return type, namespaces and arguments. Any other name stays as it is. */
+/** A name without its namespaces and, for a C++ kernel, without its return type and arguments. */
 export function shortName(name: string): string {
   if (name.startsWith("autograd::engine::evaluate_function: ")) return name.replace("autograd::engine::", "");
+  if (name.startsWith("torch.nn.modules.")) return name.replace(/^torch\.nn\.modules\.\w+\./, "");
   const found = /^(?:void |std::enable_if<.*?>::type )?((?:\w+::|\(anonymous namespace\)::)*)(\w+)([<(].*\))$/s.exec(
     name,
   );

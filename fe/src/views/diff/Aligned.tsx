@@ -2,7 +2,6 @@ import { Fragment, useMemo } from "react";
 import { type Params, useRoute } from "../../api/client";
 import { Await } from "../../components/Await";
 import { Card, Name } from "../../components/basics";
-import { DEVICE_COLOR, HOST_COLOR } from "../../lib/colors";
 import { update, usePageState } from "../../state/url";
 import { type Column, countColumn, nameColumn, timeColumn } from "../../table/columns";
 import { LocalTable } from "../../table/LocalTable";
@@ -76,13 +75,13 @@ function columnsOf(title: string, kind: string, hasDevice: boolean): Column<Row>
     ...(kind === "self"
       ? [countColumn<Row>("baseCalls", "Base calls", "Calls."), countColumn<Row>("nextCalls", "New calls", "Calls.")]
       : []),
-    timeColumn("base", "Base host", host, { bar: HOST_COLOR }),
-    timeColumn("next", "New host", host, { bar: HOST_COLOR }),
+    timeColumn("base", "Base host", host),
+    timeColumn("next", "New host", host),
     changeColumn("change", "Host change", host),
     ...(hasDevice
       ? [
-          timeColumn<Row>("baseDevice", "Base device", device, { bar: DEVICE_COLOR }),
-          timeColumn<Row>("nextDevice", "New device", device, { bar: DEVICE_COLOR }),
+          timeColumn<Row>("baseDevice", "Base device", device),
+          timeColumn<Row>("nextDevice", "New device", device),
           changeColumn<Row>("changeDevice", "Device change", device),
         ]
       : []),

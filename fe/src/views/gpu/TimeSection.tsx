@@ -35,6 +35,7 @@ export interface GpuTime {
 
 export function TimeSection({ reply }: { reply: GpuTime }) {
   const { total, steps, families, gpu } = reply;
+  const largest = families.find(({ name }) => name !== "Communication");
   const share = (us: number) => percent((100 * us) / (total.total_us || 1));
   const chart = useMemo(
     () => ({
@@ -47,7 +48,7 @@ export function TimeSection({ reply }: { reply: GpuTime }) {
     <>
       <Answer>
         GPU {gpu.id} computes for <b>{share(total.compute_us)}</b> of {time(total.total_us)}, and is idle for{" "}
-        <b>{share(total.idle_us)}</b>.{families[0] && ` ${families[0].name} kernels take the most time.`}
+        <b>{share(total.idle_us)}</b>.{largest && ` The largest family of compute kernels is ${largest.name}.`}
       </Answer>
       <div className="halves">
         <Card

@@ -4,6 +4,7 @@ import { Await } from "../../components/Await";
 import { Answer, Card } from "../../components/basics";
 import { DEVICE_COLOR, HOST_COLOR } from "../../lib/colors";
 import { percent, time } from "../../lib/format";
+import { shortName } from "../../lib/names";
 import { type Column, countColumn, nameColumn, timeColumn, timelineColumn } from "../../table/columns";
 import { LocalTable } from "../../table/LocalTable";
 import { FlameCard, type Stacks } from "./Flame";
@@ -68,7 +69,7 @@ export function LightningView() {
       {({ data }) => (
         <>
           <Modules roots={data} stacks={["hooks", "modules"]} />
-          <Await query={hooks}>{(reply) => <Tree title="Hooks" roots={reply.data} />}</Await>
+          <Await query={hooks}>{(reply) => <Tree title="Hooks" roots={reply.data} sortedBy="host_duration" />}</Await>
         </>
       )}
     </Await>
@@ -95,20 +96,20 @@ function Leader({ roots, side }: { roots: Node[]; side: "host" | "device" }) {
   const hasBackward = first.backward_host_duration > 0;
   return (
     <Answer>
-      <b>{first.name}</b> takes the most {side} time, submodules aside: {time(first[key])}
+      <b title={first.name}>{shortName(first.name)}</b> takes the most {side} time, submodules aside: {time(first[key])}
       {hasBackward && " forward and backward"}, or {percent((100 * first[key]) / total)} of that of all modules.
     </Answer>
   );
 }
 
-function Tree({ title, roots }: { title: string; roots: Node[] }) {
+function Tree({ title, roots, sortedBy }: { title: string; roots: Node[]; sortedBy?: keyof Node }) {
   const columns = useMemo(() => {
     const nodes = flatten(roots);
     return COLUMNS.filter(({ key }) => !/device|backward/.test(key) || nodes.some((node) => node[key]));
   }, [roots]);
   return (
     <Card title={title}>
-      <LocalTable name={title.toLowerCase()} rows={roots} childrenOf={childrenOf} columns={columns} visibleRows={20} />
+      <LocalTable name={title.toLowerCase()} rows={roots} childrenOf={childrenOf} sortedBy={sortedBy} columns={columns} visibleRows={20} />
     </Card>
   );
 }
