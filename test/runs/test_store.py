@@ -1,16 +1,19 @@
 import random
 import signal
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from builder import random_training
 from fuzz import plain
-from servers import Local
+from servers import Local, wait_for
 
 from torch_tb_profiler.analysis.scope import Selection, select
 from torch_tb_profiler.errors import TraceError, UnavailableError
+from torch_tb_profiler.runs import machine
 from torch_tb_profiler.runs import store as store_module
 from torch_tb_profiler.runs.pool import ProcessPool
 from torch_tb_profiler.runs.storage import file_at
@@ -106,6 +109,49 @@ def test_a_killed_load_is_reported_and_tried_again(write, monkeypatch):
             store.open(file)
     monkeypatch.setattr(store_module, "RETRY_AFTER_S", 0)
     assert (len(store.open(file).host), store.error(file)) == (1, None)
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """Holds every load until `held.gate` opens. `held.files` are those that got so far."""
+    held, submit = SimpleNamespace(gate=threading.Event(), files=[]), ProcessPool.submit
+
+    def submit_later(pool, call, file, *args):
+        held.files.append(file)
+        held.gate.wait()
+        return submit(pool, call, file, *args)
+
+    monkeypatch.setattr(ProcessPool, "submit", submit_later)
+    yield held
+    held.gate.set()
+
+
+def open_in_turn(held, store, files):
+    """Starts to open each file, once the one before is loading or waiting."""
+    threads, opening = ThreadPoolExecutor(len(files)), []
+    for file in files:
+        opening.append(threads.submit(store.open, file))
+        wait_for(lambda: held.files and len(store.progress.current()) == len(opening))
+    return opening
+
+
+def test_a_growing_file_loads_one_version_at_a_time_and_skips_stale_ones(write, held):
+    store, versions = Store(), [write(operators=count) for count in (1, 2, 3)]
+    _, stale, latest = open_in_turn(held, store, versions)
+    store.keep_only(versions[-1:])
+    held.gate.set()
+    assert len(latest.result().host) == 3
+    assert "it changed before it could be read" in str(stale.exception())
+    assert held.files == [versions[0], versions[2]]
+
+
+def test_a_load_waits_for_memory(write, held, monkeypatch):
+    monkeypatch.setattr(machine, "free_bytes", lambda: 0)
+    store, files = Store(), [write("a.json"), write("b.json", operators=2)]
+    _, second = open_in_turn(held, store, files)
+    assert wait_for(lambda: held.files) == files[:1]
+    held.gate.set()
+    assert len(second.result().host) == 2
 
 
 def test_open_traces_stay_within_the_memory_budget(write, monkeypatch):

@@ -8,7 +8,7 @@ from builder import TraceBuilder
 from fuzz import kineto_event, kineto_file, read
 
 from torch_tb_profiler.errors import TraceError, UsageError
-from torch_tb_profiler.trace.load import read_trace
+from torch_tb_profiler.trace.load import read_share, read_trace
 
 OPERATOR = b'{"ph": "X", "cat": "cpu_op", "name": "a", "pid": 1, "tid": 1, "ts": 1, "dur": 1},'
 
@@ -39,6 +39,15 @@ def test_the_size_limit_counts_decompressed_bytes(monkeypatch):
     monkeypatch.setenv("TORCH_PROFILER_MAX_TRACE_MB", "1")
     with pytest.raises(TraceError, match="MAX_TRACE_MB"):
         read_trace(io.BytesIO(gzip.compress(b"[" + OPERATOR * 20_000)).read)
+
+
+def test_a_compressed_file_far_above_the_limit_is_refused_early(monkeypatch):
+    monkeypatch.setenv("TORCH_PROFILER_MAX_TRACE_MB", "100")
+    content = gzip.compress(b"[") + gzip.compress(OPERATOR * 10_000) * 1000
+    stream = io.BytesIO(content)
+    with pytest.raises(TraceError, match="MAX_TRACE_MB"):
+        read_share(stream.read, 0, 1, block_bytes=4096, stored_bytes=len(content))
+    assert stream.tell() < len(content) / 100
 
 
 @pytest.mark.parametrize("sort_keys", [False, True])

@@ -6,7 +6,6 @@ from torch_tb_profiler.runs.worker import report_progress
 from torch_tb_profiler.trace import load
 from torch_tb_profiler.trace.collect import Fragment
 from torch_tb_profiler.trace.model import Trace
-from torch_tb_profiler.trace.source import check_size
 
 TRACE = "trace"
 
@@ -23,8 +22,7 @@ def build(file: File, shares: int, cache: Cache | None) -> Trace | None:
 
 def _read_share(file: File, share: int, shares: int) -> Fragment:
     with reading(file, report_progress) as read:
-        check_size(file.size_bytes)
-        return load.read_share(read, share, shares)
+        return load.read_share(read, share, shares, stored_bytes=file.size_bytes)
 
 
 def _assembled(file: File, shares: int, cache: Cache | None) -> Trace:

@@ -57,7 +57,7 @@ class Store:
         self._entries: OrderedDict[File, _Entry] = OrderedDict()
         self._lock = threading.Lock()
         self._admission = threading.Condition()
-        self._reserved_bytes = 0
+        self._reserved_bytes: dict[str, int] = {}
         self._budget_bytes = settings.MEMORY_MB.get() * settings.MB or machine.total_bytes() // 4
 
     def open(self, file: File) -> Trace:
@@ -97,7 +97,7 @@ class Store:
         is_shared = not file.is_remote and self.cache.is_writable()
         shares = max(1, min(core_count(), _MAX_SHARES, json_bytes(file) // _SHARE_BYTES)) if is_shared else 1
         shares = affordable(shares, _PROCESS_BYTES)
-        with self.progress.task(f"Reading {file.name}", shares) as task, self._admitted(loading_bytes(file)):
+        with self.progress.task(f"Reading {file.name}", shares) as task, self._admitted(file):
             if shares > 1:
                 task.jobs += [self._pool.submit(jobs.decode_share, file, i, shares, self.cache) for i in range(shares)]
                 for job in task.jobs:
@@ -111,18 +111,28 @@ class Store:
         return trace
 
     @contextmanager
-    def _admitted(self, needed_bytes: int) -> Iterator[None]:
-        """A load waits for others to finish if together they might not fit in free memory."""
+    def _admitted(self, file: File) -> Iterator[None]:
+        """A load waits for others to finish if together they might not fit in free memory.
+
+        It also waits for an earlier version of its file, so that a growing file does not pile up loads.
+        """
+        reserved, needed_bytes = self._reserved_bytes, loading_bytes(file)
+
+        def may_start() -> bool:
+            fits = not reserved or sum(reserved.values()) + needed_bytes <= machine.free_bytes()
+            return fits and file.location not in reserved
+
         with self._admission:
-            self._admission.wait_for(
-                lambda: not self._reserved_bytes or self._reserved_bytes + needed_bytes <= machine.free_bytes()
-            )
-            self._reserved_bytes += needed_bytes
+            if not may_start():
+                self._admission.wait_for(may_start)
+                if file not in self._entries:
+                    raise UnavailableError(f"{file.location}: it changed before it could be read")
+            reserved[file.location] = needed_bytes
         try:
             yield
         finally:
             with self._admission:
-                self._reserved_bytes -= needed_bytes
+                del reserved[file.location]
                 self._admission.notify_all()
 
     def _evict(self) -> None:

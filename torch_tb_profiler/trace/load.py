@@ -31,10 +31,11 @@ def read_trace(read: Read, block_bytes: int = BLOCK_BYTES) -> Trace:
     return assemble([read_share(read, 0, 1, block_bytes)])
 
 
-def read_share(read: Read, share: int, shares: int, block_bytes: int = BLOCK_BYTES) -> Fragment:
+def read_share(read: Read, share: int, shares: int, block_bytes: int = BLOCK_BYTES, stored_bytes: int = 0) -> Fragment:
     """Decodes every `shares`-th chunk. Decompressing all of them costs a small part of that."""
     collector = Collector()
-    head, stream = chunks.split(text_blocks(read, collector.notes if share == 0 else Counter(), block_bytes))
+    notes = collector.notes if share == 0 else Counter[Note]()
+    head, stream = chunks.split(text_blocks(read, notes, block_bytes, stored_bytes))
     for chunk in islice(stream, share, None, shares):
         collector.add(chunk)
     return collector.fragment(head)

@@ -19,17 +19,31 @@ else:
     except ImportError:
         import zlib
 
-__all__ = ["BLOCK_BYTES", "Read", "check_size", "text_blocks", "zlib"]
+__all__ = ["BLOCK_BYTES", "Read", "text_blocks", "zlib"]
 
 Read = Callable[[int], bytes]
 
 BLOCK_BYTES = 512 * 1024
 GZIP_MAGIC = b"\x1f\x8b"
 _TRAILER_BYTES = 8
+# From a hundredth of the limit on, the compression so far forecasts the size. It varies within a trace, so loosely.
+_FORECAST_FROM = 100
+_FORECAST_MARGIN = 4
 
 
-def text_blocks(read: Read, notes: Counter[Note], block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
-    start, blocks = _peek(iter(lambda: read(block_bytes), b""))
+def text_blocks(
+    read: Read, notes: Counter[Note], block_bytes: int = BLOCK_BYTES, stored_bytes: int = 0
+) -> Iterator[bytes]:
+    """With the file's `stored_bytes`, one that is too large is refused early."""
+    _check_size(stored_bytes)
+    read_bytes = 0
+
+    def counted_read() -> bytes:
+        nonlocal read_bytes
+        read_bytes += len(block := read(block_bytes))
+        return block
+
+    start, blocks = _peek(iter(counted_read, b""))
     # Twice, because downloads and uploads sometimes compress a compressed file.
     for _ in range(2):
         if start.startswith(GZIP_MAGIC):
@@ -37,13 +51,15 @@ def text_blocks(read: Read, notes: Counter[Note], block_bytes: int = BLOCK_BYTES
     if (encoding := json.detect_encoding(start)) != "utf-8":
         decoder = codecs.getincrementaldecoder(encoding)("replace")
         blocks = (decoder.decode(block).encode() for block in blocks)
-    size_bytes = 0
+    size_bytes, limit_bytes = 0, settings.MAX_TRACE_MB.get() * settings.MB
     for block in blocks:
-        check_size(size_bytes := size_bytes + len(block))
+        _check_size(size_bytes := size_bytes + len(block))
+        if size_bytes > limit_bytes // _FORECAST_FROM:
+            _check_size(size_bytes * stored_bytes // read_bytes // _FORECAST_MARGIN)
         yield block
 
 
-def check_size(size_bytes: int) -> None:
+def _check_size(size_bytes: int) -> None:
     if size_bytes > settings.MAX_TRACE_MB.get() * settings.MB:
         raise TraceError(settings.MAX_TRACE_MB.refusal("it holds too many megabytes of JSON"))
 
