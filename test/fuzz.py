@@ -5,10 +5,12 @@ Each case follows from its seed, so `--seed N --cases 1` repeats a failure. The 
 
 import argparse
 import dataclasses
+import functools
 import gzip
 import io
 import itertools
 import json
+import logging
 import random
 import signal
 import sys
@@ -19,9 +21,10 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
+import msgspec
 import numpy as np
-from builder import LOADER, random_training
-from servers import Local
+from builder import LOADER, TraceBuilder, random_training
+from servers import SAMPLES, Local
 
 from torch_tb_profiler.errors import TraceError
 from torch_tb_profiler.runs import codec
@@ -89,6 +92,21 @@ def sample(rng):
     builder.nccl("allreduce", 2040, 2050, 2060)
     geometry = {"grid": [8, 1, 1], "block": [64, 1, 1], "registers per thread": 32, "est. achieved occupancy %": 0}
     builder.kernel("gemm", 2070, 2080, 2065, args=geometry | {"shared memory": 0, "blocks per SM": 0.5})
+    return builder
+
+
+@functools.cache
+def _recording(path):
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
+def excerpt(rng):
+    """A stretch of time from one of the sample runs."""
+    builder, recording = TraceBuilder(), _recording(rng.choice(sorted(SAMPLES.glob("*/rank0.*.gz"))))
+    events = sorted(recording["traceEvents"], key=lambda event: event.get("ts", 0))
+    first = rng.randrange(len(events))
+    builder.top = {key: value for key, value in recording.items() if key != "traceEvents"}
+    builder.events = json.loads(json.dumps(events[first : first + 150]))
     return builder
 
 
@@ -175,10 +193,10 @@ def a_cut_gives_a_prefix(rng):
 
 def damage_stays_in_its_event(rng):
     """So repair never changes a valid event, and nothing is lost without a note."""
-    builder = sample(rng)
+    builder = excerpt(rng) if rng.random() < 0.2 else sample(rng)
     sort_keys = rng.random() < 0.3
     texts = [json.dumps(e, sort_keys=True).encode() if sort_keys else kineto_event(e) for e in builder.events]
-    hit = rng.sample(range(len(texts)), rng.randint(1, 5))
+    hit = rng.sample(range(len(texts)), min(len(texts), rng.randint(1, 5)))
     for index in hit:
         texts[index] = damaged(texts[index], rng)
     content = kineto_file(builder.top, texts)
@@ -198,11 +216,11 @@ def random_damage_is_survived(rng):
 
 
 def odd_values_are_survived(rng):
-    builder = sample(rng)
+    builder = excerpt(rng) if rng.random() < 0.2 else sample(rng)
     builder.top = json.loads(json.dumps(builder.top))
     if rng.random() < 0.3:
-        builder.events = rng.sample(builder.events, rng.randint(1, 4))
-    top = [builder.top, builder.top["distributedInfo"], *builder.top["deviceProperties"]]
+        builder.events = rng.choices(builder.events, k=rng.randint(1, 4))
+    top = [builder.top, builder.top.get("distributedInfo", {}), *builder.top.get("deviceProperties", [])]
     objects = [*top, *builder.events, *(event["args"] for event in builder.events if "args" in event)]
     for members in rng.choices(objects, k=rng.choice([1, 5, 60])):
         key = rng.choice([*members, "name"])
@@ -221,12 +239,21 @@ PROPERTIES = [
 ]
 
 
+# The second rank is sound. It is the other side of every comparison.
+PARAMETERS = {"exp_run": "run", "exp_worker": "rank1", "exp_span": "1", "path": "0", "op_name": "aten::mm"}
+PARAMETERS |= {"pixels": 50, "lanes": "0:0,1:0,2:1", "event": "host:0", "search": "a", "ranks": '["rank1"]'}
+
+
 def check_routes(server, path, content):
     path.write_bytes(content)
     server.library.rescan()
     for route in ROUTES:
-        response = server.client.get(route, query_string=server.defaults)
+        response = server.client.get(route, query_string=server.defaults | PARAMETERS)
         assert response.status_code < 500 and b"unexpected error" not in response.data, (route, response.data)
+        if response.content_type == "application/json":
+            msgspec.json.decode(
+                gzip.decompress(response.data) if response.content_encoding else response.data, type=msgspec.Raw
+            )
 
 
 def _hung(*_):
@@ -240,11 +267,12 @@ def main():
     parser.add_argument("--cases", type=int)
     options = parser.parse_args()
     warnings.simplefilter("error", RuntimeWarning)
+    logging.getLogger("torch_tb_profiler").setLevel(logging.ERROR)
     signal.signal(signal.SIGALRM, _hung)
     deadline, cases, failures = time.monotonic() + options.seconds, 0, Counter()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "run", "rank0.1.pt.trace.json")
-        path.parent.mkdir()
+        sample(random.Random(0)).write(path.with_name("rank1.1.pt.trace.json"))
         server = Local(folder, run="run", worker="rank0", span="1")
         server.library.store.cache = dataclasses.replace(server.library.store.cache, limit_bytes=0)
         for seed in itertools.count(options.seed):

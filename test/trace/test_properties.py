@@ -43,7 +43,7 @@ def test_a_cut_at_every_byte_gives_a_growing_prefix(layout, pack):
 
 
 def test_routes_answer_for_odd_traces(tmp_path, serve):
-    server = serve(fuzz.sample(random.Random(0)))
+    server = serve(*[fuzz.sample(random.Random(0))] * 2)
     contents = [fuzz.odd_values_are_survived(random.Random(seed)) for seed in range(20)]
     assert sum(map(bool, contents)) > 10
     for content in filter(None, contents):
