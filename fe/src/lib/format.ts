@@ -1,8 +1,12 @@
 export type Format = (value: number) => string;
 
 const digits = (value: number) => (Math.abs(value) >= 99.95 ? 0 : Math.abs(value) >= 9.995 ? 1 : 2);
-const fixed = (value: number, decimals: number) =>
-  value.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals }).replace("-", "−");
+// Making a formatter takes far longer than using one.
+const formatters: Intl.NumberFormat[] = [];
+function fixed(value: number, decimals: number) {
+  const options = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
+  return (formatters[decimals] ??= new Intl.NumberFormat("en-US", options)).format(value).replace("-", "−");
+}
 
 /** Three significant digits in the largest unit that fits. */
 function scaled(base: number, units: string[], factor = 1): Format {
