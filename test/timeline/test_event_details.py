@@ -71,6 +71,11 @@ def test_a_wrapper_leads_to_the_backward_of_what_it_wraps(server):
     assert related(find(server, "aten::relu")) == []
 
 
+def test_a_step_has_the_work_of_all_threads(server):
+    details = find(server, "ProfilerStep")
+    assert (details["device_events"], details["device_ns"]) == (2, 80_000)
+
+
 def test_a_python_call(server):
     details = find(server, "train.py")
     assert (details["kind"], details["self_ns"], details["stack"]) == ("Python call", 10_500, ["train.py(9): main"])

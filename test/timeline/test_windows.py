@@ -1,3 +1,5 @@
+import gzip
+import json
 import random
 
 import pytest
@@ -67,6 +69,7 @@ def test_tracks_are_named_and_grouped(serve):
     built.add(ph="M", name="process_name", pid=100, tid=0, ts=0, args={"name": "python"})
     built.add(ph="M", name="thread_name", pid=100, tid=1, ts=0, args={"name": "main"})
     built.frame("train.py(1): main", 0, 50)
+    built.frame("threading.py(1): wait", 0, 50, tid=0)
     built.op("aten::mm", 1, 10)
     built.kernel("gemm", 12, 20, launch=2, args={"blocks per SM": 0.5})
     built.span("gpu_user_annotation", "forward", 12, 20, tid=7, pid=0)
@@ -79,10 +82,34 @@ def test_tracks_are_named_and_grouped(serve):
             "NVIDIA A100-SXM4-40GB",
             ["Utilization", "SM efficiency", "stream 7", "annotations", "stream -1: waits"],
         ),
-        ("CPU", "python, pid 100", ["main", "Python frames"]),
+        ("CPU", "python, pid 100", ["main", "Python frames", "thread 0"]),
         ("Other", "the profiler's own ranges", ["PyTorch Profiler"]),
     ]
     assert (reply["work_end_ns"], reply["end_ns"]) == (50_000, 900_000)
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        (lambda built: built.op("aten::mm", 0, 0), ["CPU/CPU busy", "CPU/thread 1"]),
+        (lambda built: built.frame("a.py(1): f", 0, 5), ["CPU/CPU busy", "CPU/thread 1"]),
+        (lambda built: built.copy(0, 5), ["GPU 0/GPU 0 busy", "GPU 0/stream 7"]),
+        (lambda built: built.memory(0, 64, 1), ["CPU/CPU busy", "CPU/Allocated"]),
+        (lambda built: built.memory(0, 64, 1, device=0, name="[OutOfMemory]"), ["GPU 0/GPU 0 busy"]),
+    ],
+)
+def test_a_trace_of_one_event(serve, record, expected):
+    built = TraceBuilder()
+    record(built)
+    server = serve(built)
+    tracks = tracks_of(server)
+    assert list(tracks) == expected
+    for track in tracks.values():
+        [lane] = window(server, track, 0, 10, 10)
+        if "events" in track:
+            assert server.get("timeline/event", event=f"{track['kind']}:{lane[0][0]['row']}")["start_ns"] == 0
+    exported = json.loads(gzip.decompress(server.client.get("/trace", query_string=server.defaults).data))
+    assert exported["traceEvents"][0] == built.events[0]
 
 
 def test_a_process_whose_pid_is_a_gpus_id_stays_a_process(serve):

@@ -9,10 +9,10 @@ from torch_tb_profiler.analysis.collectives import collectives
 from torch_tb_profiler.analysis.matching import joined, match
 from torch_tb_profiler.analysis.timeline.events import Event, Table
 from torch_tb_profiler.analysis.timeline.tracks import layout
-from torch_tb_profiler.arrays import NONE, Ints
+from torch_tb_profiler.arrays import NONE, Ints, take
 from torch_tb_profiler.trace.model import HostKind, Trace
 
-MAX_LINKS = 200
+MAX_LINKS = 100
 """A step or a graph launch has thousands of kernels. Only the longest get an arrow."""
 
 
@@ -37,8 +37,11 @@ def lineage(trace: Trace, row: int) -> Ints:
 
 
 def device_work(trace: Trace, row: int) -> Ints:
-    """The device events of a host event and of all inside it."""
-    device, stop = trace.device, trace.host.stop[row]
+    """The device events of a host event and of all inside it. A step has those of the autograd thread too."""
+    host, device, stop = trace.host, trace.device, trace.host.stop[row]
+    if host.kind[row] == HostKind.STEP:
+        launched = take(host.start, device.anchor)
+        return np.flatnonzero((host.start[row] <= launched) & (launched < host.end[row]))
     return np.flatnonzero(((row <= device.anchor) & (device.anchor < stop)) | (device.launch == row))
 
 

@@ -109,7 +109,9 @@ def layout(trace: Trace) -> Layout:
     streams: dict[int, list[AnyTrack]] = {device: [] for device in sorted(devices - {CPU})}
     threads: dict[str, list[AnyTrack]] = {}
     others: list[AnyTrack] = []
-    for index, track in enumerate(trace.tracks):
+    # Python's helper threads run no operator, so they come last.
+    only_python = rows[Table.FRAMES].keys() - rows[Table.HOST].keys()
+    for index, track in sorted(enumerate(trace.tracks), key=lambda item: item[0] in only_python):
         host, frames, device, marks = (rows[table].get(index) for table in Table)
         if host or frames:
             threads.setdefault(track.pid, []).extend(_thread(trace, track, host, frames))
@@ -178,7 +180,7 @@ def _thread(trace: Trace, track: Track, calls: slice | None, frames: slice | Non
         if len(clipped := np.flatnonzero(clipped_ns > _ROUNDING_NS) + calls.start):
             yield _packed(trace, "overlapping ranges", Table.HOST, clipped, is_secondary=True)
     if frames:
-        tree, name = trace.frames, "Python frames" if calls else f"{name}: Python frames"
+        tree, name = trace.frames, "Python frames" if calls else name
         yield SliceTrack(name, Table.FRAMES, _range(frames), tree.depth[frames], tree.start, tree.end, bool(calls))
 
 

@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { get } from "../../api/client";
-import { Facts, Link, Name, Swatch } from "../../components/basics";
+import { Facts, Link, Name, Swatch, Term } from "../../components/basics";
 import { Stack } from "../../components/Stack";
 import { bandwidth, bytes, count, instant, percent, plural } from "../../lib/format";
 import { useDebounced } from "../../lib/hooks";
@@ -13,6 +13,7 @@ import type { Selected } from "./useSelected";
 
 /** Arguments are read from the file, which is slow for a large one. So they wait until the selection rests. */
 const RESTING_MS = 250;
+const GPU_TIME = "The kernels, copies and fills launched inside it on its thread or, for a step, on any thread.";
 const TABLE_VIEWS: Record<string, string> = { Operator: "Operator", Kernel: "Kernel" };
 
 export function EventTitle({ rank, details, namesRank }: Selected & { namesRank: boolean }) {
@@ -49,7 +50,11 @@ export function EventPanel({
             ["Self time", known(details.self_ns)],
             [
               "GPU time",
-              device_events ? `${known(details.device_ns)} in ${plural(device_events, "event")}` : undefined,
+              device_events ? (
+                <Term hint={GPU_TIME}>
+                  {known(details.device_ns)} in {plural(device_events, "event")}
+                </Term>
+              ) : undefined,
             ],
             ["Since launch", known(details.launch_delay_ns)],
             ["Size", details.bytes == null ? undefined : bytes(details.bytes) + rate],

@@ -3,7 +3,7 @@ export const HELP_ID = "timeline-help";
 const KEYS: [keys: string[], effect: string][] = [
   [["W", "S"], "Zoom in and out, around the pointer"],
   [["A", "D"], "Pan left and right"],
-  [["Ctrl+wheel"], "Zoom; so does a pinch"],
+  [["Ctrl+wheel"], "Zoom; so does a pinch on a trackpad"],
   [["Shift+drag"], "Pan; so do Shift+wheel and the middle button"],
   [["0"], "Show the whole trace"],
   [["Click"], "Select an event, or a step in the ruler"],

@@ -2,7 +2,9 @@ import { memo } from "react";
 import { bytes, count, plural } from "../../lib/format";
 import { isCounter } from "./replies";
 import { type Row, RULER_PX, type Screen } from "./rows";
+import { clamp } from "./span";
 
+const NAME_PX = 21;
 const STEPS_HINT =
   "As in the Overview: a step lasts until the GPU work that it launched has ended, and the next one starts no sooner.";
 
@@ -21,7 +23,11 @@ export const Labels = memo(function Labels({ screen, mainWorker, hasSteps, onFol
     <div className="labels">
       {screen.visible().map(({ row }) => {
         // A tall track keeps its name in view.
-        const top = Math.max(screen.y(row), screen.isFixed(row) ? RULER_PX : screen.ceiling);
+        const top = clamp(
+          screen.isFixed(row) ? RULER_PX : screen.ceiling,
+          screen.y(row),
+          screen.y(row) + row.height - NAME_PX,
+        );
         const { name, note, hint } = describe(row, mainWorker !== undefined);
         const isSecondary =
           !row.isHeader && !row.isPinned && row.track && "is_secondary" in row.track && row.track.is_secondary;
@@ -35,7 +41,7 @@ export const Labels = memo(function Labels({ screen, mainWorker, hasSteps, onFol
           <div
             key={row.key}
             className={row.isHeader ? "header" : isSecondary ? "secondary" : undefined}
-            style={{ top, height: screen.y(row) + row.height - top }}
+            style={{ top, height: screen.y(row) + row.height - top, zIndex: Number(screen.isFixed(row)) }}
             title={hint}
           >
             {row.isFolded === undefined ? (
@@ -79,6 +85,7 @@ function describe({ rank, group, track, isHeader, isPinned, isFolded }: Row, nam
     const note = track.kind === "bytes" ? `≤ ${bytes(track.peak)}` : "";
     return { name, note, hint: `${owner}: ${track.name}. ${track.hint}` };
   }
-  const note = id ?? (isFolded ? count(track.events) : "");
+  const isPythonOnly = track.kind === "frames" && !track.is_secondary;
+  const note = isPythonOnly ? "Python frames" : (id ?? (isFolded ? count(track.events) : ""));
   return { name, note, hint: `${owner}: ${track.name}, ${plural(track.events, "event")}` };
 }

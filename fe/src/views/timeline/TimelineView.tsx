@@ -18,7 +18,20 @@ import { type Rank, type Ranks, useRanks } from "./ranks";
 import { isCounter, type Link } from "./replies";
 import { isStreamMarks } from "./rows";
 import { matchesOf, Search } from "./Search";
-import { duration, fitted, formatSpan, lengthOf, padded, parseSpan, shifted, type Span } from "./span";
+import {
+  duration,
+  fitted,
+  formatSpan,
+  type Framing,
+  lengthOf,
+  magnifying,
+  padded,
+  parseSpan,
+  revealing,
+  shifted,
+  type Span,
+  staying,
+} from "./span";
 import { Tracks } from "./Tracks";
 import { useCamera } from "./useCamera";
 import { spanOfSelected, useSelected } from "./useSelected";
@@ -49,9 +62,9 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
   const shownRange = tab === "range" || !isAsked ? range : undefined;
   const applicable = range && selectionOf(ranks.main, range);
 
-  function choose(rank: Rank, event: string, seeks = true) {
+  function choose(rank: Rank, event: string, framing: Framing = revealing) {
     setTab("event");
-    select(rank, event, seeks);
+    select(rank, event, framing);
   }
   function mark(span: Span, rank: Rank) {
     setTab("range");
@@ -123,7 +136,12 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
     <>
       <Notes notes={ranks.problems} />
       <div className="toolbar">
-        <Search input={searchInput} ranks={ranks.all} onFind={choose} {...{ camera, search, matches }} />
+        <Search
+          input={searchInput}
+          ranks={ranks.all}
+          onFind={(rank, event) => choose(rank, event, magnifying)}
+          {...{ camera, search, matches }}
+        />
         <span className="push" />
         {isLoading && <progress aria-label="Loading the ranks" />}
         <RankMenu ranks={ranks} />
@@ -154,14 +172,14 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
         <Overview rank={ranks.main} {...{ bounds, camera, look, found, marked }} />
         <Tracks
           {...{ ranks, camera, look, hasCounters, hasMarks, selected, range, selection }}
-          onSelect={(rank, event) => choose(rank, event, false)}
+          onSelect={(rank, event) => choose(rank, event, staying)}
           onRange={mark}
           onClear={clear}
           onFit={fit}
         />
         <Panel isOpen={isAsked || !!range} title={title} onClose={clear}>
           {shownRange ? (
-            <RangePanel rank={rangeRank} range={shownRange} onPick={(event) => choose(rangeRank, event)} />
+            <RangePanel rank={rangeRank} range={shownRange} onPick={(event) => choose(rangeRank, event, magnifying)} />
           ) : error ? (
             <Failure error={error} />
           ) : selected ? (

@@ -1,5 +1,6 @@
 import { type PointerEvent, useCallback, useEffect, useMemo, useRef, useState } from "react";
 import { useSize } from "../../lib/hooks";
+import { host, inTensorBoard } from "../../state/host";
 import type { Camera } from "./camera";
 import { pointOf, startDrag } from "./drag";
 import { hitAt } from "./hit";
@@ -137,6 +138,10 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
       aria-label="Tracks"
       aria-busy={loader.isBusy || !loader.version}
       tabIndex={0}
+      // After a click on TensorBoard's own bar, the keys would not reach our frame.
+      onPointerEnter={(event) =>
+        inTensorBoard && !document.hasFocus() && host.document.hasFocus() && event.currentTarget.focus()
+      }
       onScroll={(event) => setScrollTop(event.currentTarget.scrollTop)}
     >
       <div style={{ minHeight: "100%", height: RULER_PX + heightOf(rows) }}>
@@ -154,6 +159,8 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
             aria-label="Events over time"
             onPointerDown={onPointerDown}
             onPointerMove={(event) => (camera.focus = clamp(pointOf(event, event.currentTarget).x / width, 0, 1))}
+            // The middle button would start the browser's own scrolling.
+            onMouseDown={(event) => event.button === 1 && event.preventDefault()}
             onDoubleClick={on.onFit}
           />
           <Hover {...{ canvas, hit, screen, view, width }} />

@@ -17,6 +17,8 @@ export interface Lane extends Span {
   pixels: number;
   slices: Slice[];
   values: number[];
+  /** The lanes of the same reply, this one included. */
+  batch: Lane[];
 }
 
 const UNNAMED: Label = { name: "", role: "" };
@@ -24,8 +26,9 @@ const UNNAMED: Label = { name: "", role: "" };
 export function decodeLanes({ pixels, lanes, labels }: WindowReply, window: Span): Lane[] {
   const pixelNs = lengthOf(window) / pixels;
   const labelled = (id = 0) => labels[id] ?? UNNAMED;
-  return lanes.map((lane) => {
-    if ("values" in lane) return { ...window, pixels, slices: [], values: lane.values };
+  const batch: Lane[] = [];
+  const decoded = lanes.map((lane): Lane => {
+    if ("values" in lane) return { ...window, pixels, batch, slices: [], values: lane.values };
     const { slices, crowds } = lane;
     let [right, row, pixel] = [0, 0, 0];
     const alone = slices.duration_ns.map((durationNs, index): Slice => {
@@ -41,8 +44,10 @@ export function decodeLanes({ pixels, lanes, labels }: WindowReply, window: Span
       const busyShare = (crowds.busy_percent[index] ?? 0) / 100;
       return { left, right: left + pixelNs, row, label: labelled(crowds.label[index]), count, busyShare };
     });
-    return { ...window, pixels, slices: alone.concat(crowded), values: [] };
+    return { ...window, pixels, batch, slices: alone.concat(crowded), values: [] };
   });
+  batch.push(...decoded);
+  return batch;
 }
 
 export const pixelAt = (lane: Lane, ns: number) => Math.floor(((ns - lane.left) / lengthOf(lane)) * lane.pixels);

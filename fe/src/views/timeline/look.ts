@@ -11,7 +11,7 @@ const COMMON_ROLES = ["CPU Exec", "Kernel"];
 /** Pink, red and orange are left to communication, data loading and runtime calls. */
 const NAME_HUES: [number, number] = [62, 285];
 /** Even a nearly idle pixel must show. */
-const MIN_OPACITY = 0.35;
+const MIN_OPACITY = 0.5;
 
 export interface Style {
   fill: string;
@@ -19,6 +19,9 @@ export interface Style {
   ink: string;
   text: string;
   textPx: number;
+  /** Without its namespace, for a slice that is too narrow for the text. */
+  brief: string;
+  briefPx: number;
 }
 
 export function labelColor({ name, role }: Label, isDark: boolean): string {
@@ -26,8 +29,8 @@ export function labelColor({ name, role }: Label, isDark: boolean): string {
   return COMMON_ROLES.includes(role) ? nameColor(name, isDark, NAME_HUES) : roleColor(role);
 }
 
-function context(width: number): CanvasRenderingContext2D {
-  const found = Object.assign(document.createElement("canvas"), { width, height: 1 }).getContext("2d");
+function context(width: number, height: number): CanvasRenderingContext2D {
+  const found = Object.assign(document.createElement("canvas"), { width, height }).getContext("2d");
   if (!found) throw new Error("This browser cannot draw on a canvas");
   return found;
 }
@@ -41,10 +44,10 @@ export class Look {
   readonly faint = cssColor("faint");
   readonly accent = cssColor("accent");
   readonly selected = cssColor("selected");
-  private scratch = context(1);
+  private scratch = context(1, 1);
   private words: string[];
-  private styles = new WeakMap<Label, Style>();
-  private strips = new WeakMap<Lane, HTMLCanvasElement | null>();
+  private styles = new Map<string, Map<string, Style>>();
+  private sheets = new WeakMap<Lane[], HTMLCanvasElement | null>();
 
   constructor(
     readonly isDark: boolean,
@@ -55,38 +58,49 @@ export class Look {
   }
 
   style(label: Label): Style {
-    let style = this.styles.get(label);
-    if (!style) {
-      const name = label.name.toLowerCase();
-      const isMatch = this.words.every((word) => name.includes(word));
-      // The canvas reads any CSS colour, and gives it back as #rrggbb.
-      this.scratch.fillStyle = isMatch ? labelColor(label, this.isDark) : this.border;
-      const fill = this.scratch.fillStyle;
-      const [red = 0, green = 0, blue = 0] = [1, 3, 5].map((at) => parseInt(fill.slice(at, at + 2), 16));
-      const ink = !isMatch ? this.muted : 0.3 * red + 0.59 * green + 0.11 * blue < 122 ? "#ffffff" : "#14181d";
-      const text = caption(label.name);
-      style = { fill, rgb: [red, green, blue], ink, text, textPx: this.scratch.measureText(text).width };
-      this.styles.set(label, style);
-    }
+    let ofRole = this.styles.get(label.role);
+    if (!ofRole) this.styles.set(label.role, (ofRole = new Map<string, Style>()));
+    let style = ofRole.get(label.name);
+    if (!style) ofRole.set(label.name, (style = this.newStyle(label)));
     return style;
   }
 
-  /** All that is narrower than a pixel, as an image one pixel high. It is paler where the lane is more idle. */
-  strip(lane: Lane): HTMLCanvasElement | null {
-    let strip = this.strips.get(lane);
-    if (strip === undefined) {
-      let image: ImageData | undefined;
+  /** All that is narrower than a pixel, as an image with a line for each lane. It is paler where a lane is more idle. */
+  sheet(batch: Lane[]): HTMLCanvasElement | null {
+    let sheet = this.sheets.get(batch);
+    if (sheet === undefined) this.sheets.set(batch, (sheet = this.newSheet(batch)));
+    return sheet;
+  }
+
+  private newStyle(label: Label): Style {
+    const name = label.name.toLowerCase();
+    const isMatch = this.words.every((word) => name.includes(word));
+    // The canvas reads any CSS colour, and gives it back as #rrggbb.
+    this.scratch.fillStyle = isMatch ? labelColor(label, this.isDark) : this.border;
+    const fill = this.scratch.fillStyle;
+    const [red = 0, green = 0, blue = 0] = [1, 3, 5].map((at) => parseInt(fill.slice(at, at + 2), 16));
+    const ink = !isMatch ? this.muted : 0.3 * red + 0.59 * green + 0.11 * blue < 122 ? "#ffffff" : "#14181d";
+    const text = caption(label.name);
+    const brief = text.replace(/^(\w+::)+(?=.)/, "");
+    const [textPx = 0, briefPx = 0] = [text, brief].map((one) => this.scratch.measureText(one).width);
+    return { fill, rgb: [red, green, blue], ink, text, textPx, brief, briefPx };
+  }
+
+  private newSheet(batch: Lane[]): HTMLCanvasElement | null {
+    let image: ImageData | undefined;
+    for (const [line, lane] of batch.entries()) {
       for (const { left, right, label, busyShare } of lane.slices) {
-        const at = 4 * pixelAt(lane, (left + right) / 2);
-        if (busyShare === undefined || at < 0 || at >= 4 * lane.pixels) continue;
-        image ??= new ImageData(lane.pixels, 1);
-        image.data.set(this.style(label).rgb, at);
-        image.data[at + 3] = Math.max(image.data[at + 3] ?? 0, 255 * (MIN_OPACITY + (1 - MIN_OPACITY) * busyShare));
+        const pixel = pixelAt(lane, (left + right) / 2);
+        if (busyShare === undefined || pixel < 0 || pixel >= lane.pixels) continue;
+        const { data } = (image ??= new ImageData(lane.pixels, batch.length));
+        const at = 4 * (line * lane.pixels + pixel);
+        data.set(this.style(label).rgb, at);
+        data[at + 3] = Math.max(data[at + 3] ?? 0, 255 * (MIN_OPACITY + (1 - MIN_OPACITY) * busyShare));
       }
-      const target = image && context(lane.pixels);
-      if (image) target?.putImageData(image, 0, 0);
-      this.strips.set(lane, (strip = target?.canvas ?? null));
     }
-    return strip;
+    if (!image) return null;
+    const target = context(image.width, image.height);
+    target.putImageData(image, 0, 0);
+    return target.canvas;
   }
 }

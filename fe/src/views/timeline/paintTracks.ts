@@ -2,6 +2,7 @@
 import { DEVICE_COLOR, HOST_COLOR, PALETTE } from "../../lib/colors";
 import type { Lane } from "./lanes";
 import type { Loader } from "./loader";
+import type { Style } from "./look";
 import { ticksOf } from "./paintRuler";
 import type { Pen } from "./pen";
 import type { Rank } from "./ranks";
@@ -11,7 +12,8 @@ import { clamp, lengthOf, shareOf, shifted } from "./span";
 import type { Selected } from "./useSelected";
 
 const SLICE_PX = LANE_PX - 1;
-const MIN_TEXT_PX = 22;
+const MIN_TEXT_PX = 24;
+const ELLIPSIS_PX = 9;
 
 export function paintTracks(pen: Pen, screen: Screen, loader: Loader, selected: Selected | undefined) {
   for (const ns of ticksOf(pen).times) pen.box(pen.look.faint, pen.x(ns), 0, 1, screen.height);
@@ -40,28 +42,34 @@ function paintCounter(pen: Pen, row: Row, track: CounterTrack, lane: Lane, botto
 }
 
 function paintSlices(pen: Pen, lane: Lane, offsetNs: number, y: number) {
-  const strip = pen.look.strip(lane);
-  if (strip) {
+  const sheet = pen.look.sheet(lane.batch);
+  if (sheet && lane.slices.length) {
     // Only the part in view, which may be a sliver of one pixel just after a long zoom.
     const pixelNs = lengthOf(lane) / lane.pixels;
     const source = (ns: number) => clamp(shareOf(lane, ns - offsetNs), 0, 1) * lane.pixels;
     const [from, to] = [Math.floor(source(pen.view.left)), Math.ceil(source(pen.view.right))];
     const [left = 0, right = 0] = [from, to].map((pixel) => pen.snap(pen.x(lane.left + offsetNs + pixel * pixelNs)));
     const [top, bottom] = [pen.snap(y), pen.snap(y + SLICE_PX)];
-    if (to > from) pen.context.drawImage(strip, from, 0, to - from, 1, left, top, right - left, bottom - top);
+    if (to > from)
+      pen.context.drawImage(sheet, from, lane.batch.indexOf(lane), to - from, 1, left, top, right - left, bottom - top);
   }
   for (const slice of lane.slices) {
     if (slice.busyShare !== undefined) continue;
     const left = Math.max(0, pen.x(slice.left + offsetNs));
     const width = Math.min(pen.width + 1, pen.x(slice.right + offsetNs)) - left;
     if (width <= 0) continue;
-    const { fill, ink, text, textPx } = pen.look.style(slice.label);
-    pen.box(fill, left, y, width > 4 ? width - 1 / pen.ratio : width, SLICE_PX);
-    if (width < MIN_TEXT_PX) continue;
-    const roomPx = width - 6;
-    const shown = textPx <= roomPx ? text : `${text.slice(0, Math.floor((text.length * (roomPx - 9)) / textPx))}…`;
-    pen.text(ink, shown, left + 3, y + SLICE_PX / 2, roomPx);
+    const style = pen.look.style(slice.label);
+    pen.box(style.fill, left, y, width > 4 ? width - 1 / pen.ratio : width, SLICE_PX);
+    if (width >= MIN_TEXT_PX) pen.text(style.ink, fitting(style, width - 6), left + 3, y + SLICE_PX / 2, width - 6);
   }
+}
+
+/** Cuts by the mean width of a character, because measuring each cut would be slow. */
+function fitting({ text, textPx, brief, briefPx }: Style, roomPx: number): string {
+  if (textPx <= roomPx) return text;
+  return briefPx <= roomPx
+    ? brief
+    : `${brief.slice(0, Math.floor((brief.length * (roomPx - ELLIPSIS_PX)) / briefPx))}…`;
 }
 
 function paintSelected(pen: Pen, screen: Screen, { rank, details, peers }: Selected) {

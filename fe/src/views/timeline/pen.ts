@@ -92,7 +92,7 @@ export function usePainting(ref: RefObject<HTMLCanvasElement | null>, surface: S
   const ratio = useSyncExternalStore(onRatioChange, () => devicePixelRatio);
   useLayoutEffect(() => {
     const { look, view, width, height } = surface;
-    const context = ref.current?.getContext("2d");
+    const context = ref.current?.getContext("2d", { alpha: false });
     if (!context || width <= 0 || height <= 0) return;
     const { canvas } = context;
     const [columns, lines] = [Math.round(width * ratio), Math.round(height * ratio)];

@@ -50,11 +50,19 @@ export function arrange(ranks: Rank[], { folds, pins, hasCounters, hasMarks }: C
       const yieldsToGpus = ranks.length > 1 && !group.is_device && rank.groups.some((other) => other.is_device);
       const isFolded = folds[key] ?? (yieldsToGpus || !group.activity);
       const track = (isFolded && group.activity) || undefined;
+      const hasCalls = rank.groups.some(({ tracks }) => tracks.some(({ kind }) => kind === "host"));
       const common = { rank, group, top: 0, isPinned: false };
       const members = group.tracks.map((member): Row => {
         const own = trackKey(rank, member.id);
         const isPinned = pins.includes(own);
-        return { ...common, ...sized(member, folds[own]), key: own, isHeader: false, track: member, isPinned };
+        return {
+          ...common,
+          ...sized(member, folds[own], hasCalls),
+          key: own,
+          isHeader: false,
+          track: member,
+          isPinned,
+        };
       });
       const isHidden = ({ key, track }: Row) =>
         track && (isCounter(track) ? !hasCounters : !hasMarks && isStreamMarks(track) && folds[key] !== false);
@@ -67,9 +75,9 @@ export function arrange(ranks: Rank[], { folds, pins, hasCounters, hasMarks }: C
   return rows;
 }
 
-function sized(track: Track, fold: boolean | undefined): Pick<Row, "lanes" | "isFolded" | "height"> {
+function sized(track: Track, fold: boolean | undefined, hasCalls: boolean): Pick<Row, "lanes" | "isFolded" | "height"> {
   if (isCounter(track)) return { lanes: 1, height: COUNTER_PX };
-  const isPython = track.kind === "frames" && track.is_secondary;
+  const isPython = track.kind === "frames" && hasCalls;
   const isFolded = isPython || track.lanes > 1 ? (fold ?? isPython) : undefined;
   const lanes = isFolded ? Number(!isPython) : track.lanes;
   return { lanes, isFolded, height: Math.max(1, lanes) * LANE_PX + 2 * PADDING_PX };

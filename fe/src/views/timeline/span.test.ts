@@ -1,5 +1,17 @@
 import { describe, expect, it } from "vitest";
-import { blended, confined, fitted, formatSpan, lengthOf, parseSpan, revealing, ticks, timeAt, zoomed } from "./span";
+import {
+  blended,
+  confined,
+  fitted,
+  formatSpan,
+  lengthOf,
+  magnifying,
+  parseSpan,
+  revealing,
+  ticks,
+  timeAt,
+  zoomed,
+} from "./span";
 
 const span = (left, right) => ({ left, right });
 const view = span(1e6, 2e6);
@@ -38,9 +50,14 @@ describe("revealing", () => {
     ["leaves the view if the event shows", span(1.2e6, 1.3e6), view],
     ["leaves it if the event fills it", span(0, 9e6), view],
     ["pans to one outside", span(5e6, 5.2e6), span(4.6e6, 5.6e6)],
-    ["zooms in on a hairline", span(1.5e6, 1.501e6), span(1_485_500, 1_515_500)],
+    ["keeps the zoom for a hairline", span(1.5e6, 1.501e6), view],
     ["zooms out for a long one outside", span(4e6, 6e6), span(3e6, 7e6)],
   ])("%s", (_, target, expected) => expect(revealing(view, target)).toEqual(expected));
+});
+
+it("magnifies only a hairline", () => {
+  expect(magnifying(view, span(1.5e6, 1.501e6))).toEqual(span(1_485_500, 1_515_500));
+  expect(magnifying(view, span(1.2e6, 1.3e6))).toEqual(view);
 });
 
 it("puts ticks on round times", () => {

@@ -54,15 +54,23 @@ export function zoomed(view: Span, factor: number, share: number): Span {
 
 export const fitted = (target: Span) => centred(timeAt(target, 0.5), Math.max(2 * lengthOf(target), 1000));
 
-/** The smallest change of view that shows `target` at a width that can be seen. */
+/** The smallest change of view that shows `target`. */
 export function revealing(view: Span, target: Span): Span {
-  const length = Math.min(lengthOf(view), Math.max(30 * lengthOf(target), 10_000));
-  const isNarrow = lengthOf(target) < lengthOf(view) / 150 && length < lengthOf(view);
-  if (isNarrow) return centred(timeAt(target, 0.5), length);
   const inner = padded(view, -0.02);
   if (target.right > inner.left && target.left < inner.right) return view;
   return lengthOf(target) > lengthOf(view) ? fitted(target) : centred(timeAt(target, 0.5), lengthOf(view));
 }
+
+/** Likewise, but it zooms in on a hairline. */
+export function magnifying(view: Span, target: Span): Span {
+  const length = Math.max(30 * lengthOf(target), 10_000);
+  return 5 * length < lengthOf(view) ? centred(timeAt(target, 0.5), length) : revealing(view, target);
+}
+
+/** How the view follows a newly selected event. */
+export type Framing = (view: Span, target: Span) => Span;
+
+export const staying: Framing = (view) => view;
 
 /** Part of the way from one view to another, at a steady rate of zoom. */
 export function blended(from: Span, to: Span, progress: number): Span {

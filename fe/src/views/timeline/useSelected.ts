@@ -5,7 +5,7 @@ import { update, usePageState } from "../../state/url";
 import type { Camera } from "./camera";
 import type { Rank, Ranks } from "./ranks";
 import type { Details, Peer } from "./replies";
-import { fitted, formatSpan, revealing, spanOf } from "./span";
+import { fitted, formatSpan, type Framing, spanOf, staying } from "./span";
 
 export interface Selected {
   rank: Rank;
@@ -43,20 +43,22 @@ export function useSelected(ranks: Ranks, camera: Camera) {
   }, [isAsked, ranks, query.data]);
   const current = query.isPlaceholderData ? undefined : selected;
 
-  const isSought = useRef(false);
+  const framing = useRef<Framing>(staying);
   const frame = useEffectEvent((target: Selected) => {
     if (!inUrl) camera.show(fitted(spanOfSelected(target)));
-    else if (isSought.current) camera.glide(revealing(camera.view, spanOfSelected(target)));
-    isSought.current = false;
+    else if (framing.current !== staying) camera.glide(framing.current(camera.view, spanOfSelected(target)));
+    framing.current = staying;
   });
   const hasWindow = !!inUrl;
   useEffect(() => current && frame(current), [current, hasWindow]);
 
-  /** `seeks` brings the event into view. */
-  function select(owner: Rank, next: string, seeks = true) {
+  function select(owner: Rank, next: string, how: Framing) {
+    framing.current = how;
     const isSame = current?.rank === owner && current.details.event === next;
-    if (isSame && seeks) camera.glide(revealing(camera.view, spanOfSelected(current)));
-    isSought.current = seeks && !isSame;
+    if (isSame && how !== staying) {
+      camera.glide(how(camera.view, spanOfSelected(current)));
+      framing.current = staying;
+    }
     const worker = owner === ranks.main ? undefined : owner.worker;
     update({ event: next, event_worker: worker, window: formatSpan(camera.view) });
   }
