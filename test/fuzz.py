@@ -42,7 +42,7 @@ SCRAPS = [
     b"\n[W1225 kineto.cpp:12] buffer full\n",
     b"[" * 300,
     b'{"a":' * 300,
-    bytes(200),
+    bytes(300),
 ]
 ODD_VALUES = [
     *(None, True, 0, -1, 1.5, 2**31, 2**63, 2**64, -(2**70), 10**400, 3.9e15, -3.9e15, 8e12, 1e300, float("nan")),

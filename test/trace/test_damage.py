@@ -3,13 +3,15 @@
 import gzip
 import io
 import json
+import zlib
+from importlib.util import find_spec
 
 import pytest
 from builder import TraceBuilder
 from fuzz import kineto_event, kineto_file, plain, read
 
 from torch_tb_profiler.errors import TraceError
-from torch_tb_profiler.trace import decode, repair
+from torch_tb_profiler.trace import decode, repair, source
 from torch_tb_profiler.trace.load import read_arguments
 
 
@@ -96,7 +98,7 @@ def test_a_broken_argument_changes_no_figure(text, written, value):
     [
         (MIDDLE, b",," + MIDDLE + b",", {}),
         (MIDDLE + b",", MIDDLE, {}),
-        (MIDDLE, bytes(4096) + MIDDLE, {}),
+        (MIDDLE, b"\0" + MIDDLE, {"STRAY_TEXT": 1}),
         (b'\n  ],\n  "traceName"', b',\n  ],\n  "traceName"', {}),
         (MIDDLE, b'[W1225 kineto] "buffer" {full}:\n' + MIDDLE, {"STRAY_TEXT": 1}),
         (b'\n  ],\n  "traceName"', b'\nStopped\n  ],\n  "traceName"', {"STRAY_TEXT": 1}),
@@ -126,6 +128,39 @@ def test_an_event_beyond_repair_is_skipped_and_counted(index, wreck):
     assert trace.metadata.rank == 3
 
 
+def test_a_block_of_zeros_does_not_join_the_events_at_its_edges():
+    start, end = CLEAN.index(b'"dur": 10'), CLEAN.index(b'"dur": 30')
+    trace = read(CLEAN[:start] + bytes(512) + CLEAN[end:])
+    assert (durations_us(trace), trace.notes) == ({"last": 40}, {"HOLES": 1})
+
+
+def test_zeros_at_the_end_are_a_cut():
+    trace = read(CLEAN[: CLEAN.index(b'"dur": 40') + 8] + bytes(512))
+    assert (durations_us(trace), trace.notes) == ({"first": 10, "NAME": 30}, {"TRUNCATED": 1})
+
+
+def test_two_events_that_ran_together_count_as_one_and_one_skipped():
+    trace = read(swapped(b"\n  },\n" + MIDDLE, MIDDLE[3:]))
+    assert (durations_us(trace), trace.notes) == ({"NAME": 30, "last": 40}, {"REPAIRED": 1, "SKIPPED": 1})
+
+
+def test_the_invalid_json_that_torch_writes(tmp_path, require):
+    require(find_spec("torch"), "needs torch")
+    import torch
+
+    with torch.profiler.profile(record_shapes=True) as profiler:
+        profiler.add_metadata("note", 'say "hi"')
+        with torch.profiler.record_function('run "fast" path'):
+            torch.ones(2).add(1)
+        with torch._C._profiler._RecordFunctionFast("clip", [], {"bound": float("inf")}):
+            torch.ones(2).mul(2)
+    profiler.export_chrome_trace(str(tmp_path / "trace.json"))
+    trace = read((tmp_path / "trace.json").read_bytes())
+    assert {'run "fast" path', "clip", "aten::add", "aten::mul"} <= set(durations_us(trace))
+    assert len(trace.host) == len(profiler.events())
+    assert set(trace.notes) <= {"REPAIRED", "REPAIRED_METADATA"}
+
+
 def test_a_cut_file_keeps_its_events_and_metadata():
     trace = read(CLEAN[: CLEAN.index(b'"last"')])
     assert durations_us(trace) == {"first": 10, "NAME": 30}
@@ -145,6 +180,12 @@ def test_two_recordings_in_one_file_are_both_read():
     assert trace.notes == {"STRAY_TEXT": 1}
 
 
+@pytest.fixture(params=[source.zlib, zlib], ids=["default", "without isal"])
+def _either_zlib(request, monkeypatch):
+    monkeypatch.setattr(source, "zlib", request.param)
+
+
+@pytest.mark.usefixtures("_either_zlib")
 def test_a_wrong_gzip_checksum_is_noted_and_costs_no_event():
     packed = gzip.compress(CLEAN)
     trace = read(packed[:-8] + bytes(4) + packed[-4:])
@@ -165,6 +206,7 @@ def test_a_wrong_gzip_checksum_is_noted_and_costs_no_event():
     ids=lambda content: f"{content[:4].hex()}-{len(content)}",
 )
 @pytest.mark.parametrize("block_bytes", [3, 2**19])
+@pytest.mark.usefixtures("_either_zlib")
 def test_encoding_and_compression_are_told_by_content(content, block_bytes):
     assert plain(read(content, block_bytes)) == plain(read(CLEAN))
 

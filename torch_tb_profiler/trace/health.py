@@ -11,6 +11,11 @@ class Note(Enum):
     STRAY_TEXT = (False, "Stray text between events", "It was passed over. No event is affected.")
     MISTYPED = (True, "Fields whose value cannot be read", "They count as not recorded. The rest of each event counts.")
     SKIPPED = (True, "Events beyond repair, skipped", "Their time and calls are missing from every view.")
+    HOLES = (
+        True,
+        "Stretches of zero bytes among the events",
+        "Parts of the file never reached the disk. An unknown number of events is missing from every view.",
+    )
     TRUNCATED = (
         True,
         "The file ends early",

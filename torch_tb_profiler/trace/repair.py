@@ -8,7 +8,7 @@ import json
 import re
 from contextlib import suppress
 
-FILLER = re.compile(rb"[\s,\0]*")
+FILLER = re.compile(rb"[\s,]*")
 
 _MAX_LEVELS = 200
 _SPACE = re.compile(rb"\s*")

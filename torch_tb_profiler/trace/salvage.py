@@ -18,6 +18,7 @@ _BETWEEN_OBJECTS = re.compile(rb'\}[\s,]*(?=\{\s*"\w+"\s*:)')
 _AFTER_EVENT = re.compile(rb"[ \t,\0]*(?:[\r\n{\]]|\Z)")
 _EVENT_FIELD = re.compile(rb'"(?:ph|cat|pid|tid|ts|dur|args)"\s*:')
 _LIST_END = re.compile(rb'(?<![^\s},])\](?=\s*(?:,\s*"\w+"\s*:|\}?\s*\Z))')
+_HOLE = bytes(256)
 _USUAL_EVENT_BYTES = 4096
 # Valid arguments may hold what looks like the next event.
 _NESTED_BYTES = 16_384
@@ -61,6 +62,8 @@ class Salvage:
 
     def _read_odd(self, start: int) -> int:
         limit = self._next_event(start)
+        if (hole := self._text.find(_HOLE, start, limit)) >= 0:  # What follows it belongs to another event.
+            limit = hole
         end = object_end(self._text, start + 1, limit + _NESTED_BYTES) or start
         text = self._text[start:end] if _AFTER_EVENT.match(self._text, end) else b""
         if not (event := strict(text, Event)) and not is_json(text):
@@ -69,6 +72,7 @@ class Salvage:
             except BeyondRepair as failure:
                 return self._pass_over(start, failure.position)
             self._notes[Note.REPAIRED] += 1
+            self._notes[Note.SKIPPED] += len(PHASE.findall(text)[1:])  # Events that lost the braces between them.
             event = strict(text, Event)
         self._keep(event or coerced(text, Event, self._notes), text)
         return end
@@ -84,7 +88,9 @@ class Salvage:
             if not (list_end := _LIST_END.search(text, unreadable)):
                 return end  # The note on truncation covers an event that is cut off.
             end = list_end.start()
-        if _EVENT_FIELD.search(text, start, end):
+        if text.find(_HOLE, start, end) >= 0:
+            self._notes[Note.HOLES] += 1
+        elif _EVENT_FIELD.search(text, start, end):
             self._notes[Note.SKIPPED] += max(1, len(PHASE.findall(text, start, end)))
         else:
             self._notes[Note.STRAY_TEXT] += 1
