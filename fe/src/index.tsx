@@ -1,6 +1,7 @@
 import { QueryClient, QueryClientProvider } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { createRoot } from "react-dom/client";
+import { Report, type ReportData } from "./report/Report";
 import { App } from "./shell/App";
 import { followTheme } from "./state/theme";
 
@@ -23,3 +24,8 @@ export function render() {
     </QueryClientProvider>,
   );
 }
+
+// Our own two pages mark themselves, so that they need no script besides this one.
+const report = document.getElementById("report");
+if (report) mount(<Report data={JSON.parse(report.textContent) as ReportData} />);
+else if (document.getElementById("standalone")) render();

@@ -98,6 +98,9 @@ class StepChange:
     def exceeds_noise(self) -> bool | None:
         return None if self.noise_ns is None else abs(self.change_ns) > self.noise_ns
 
+    def is_regression(self, above_share: float) -> bool:
+        return bool(self.exceeds_noise) and self.share > max(above_share, 0)
+
 
 def step_change(base: Scope, new: Scope) -> StepChange:
     sides = [scope.steps.duration for scope in (base, new)]

@@ -38,6 +38,10 @@ def events_by_device(trace: Trace) -> dict[int, Ints]:
     return dict(rows_by(trace.device.device))
 
 
+def events_of(trace: Trace, device: int) -> Ints:
+    return events_by_device(trace).get(device, np.zeros(0, np.int64))
+
+
 def properties(trace: Trace, device: int) -> DeviceProperties:
     """Some ROCm versions number the events' devices differently. Where all are one model, that does not matter."""
     listed = trace.metadata.devices
@@ -56,7 +60,7 @@ def config_column(trace: Trace, field: str, rows: Ints) -> Floats:
 
 
 def _kernels(trace: Trace, device: int) -> Ints:
-    rows = events_by_device(trace)[device]
+    rows = events_of(trace, device)
     return np.compress(trace.device.kind[rows] == DeviceKind.KERNEL, rows)
 
 

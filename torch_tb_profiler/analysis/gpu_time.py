@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torch_tb_profiler.analysis.gpu import events_by_device
+from torch_tb_profiler.analysis.gpu import events_of
 from torch_tb_profiler.analysis.intervals import Intervals
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.roles import time_of
@@ -54,7 +54,7 @@ def is_copy(trace: Trace) -> Mask:
 
 @memoised
 def busy(trace: Trace, device: int) -> Busy:
-    rows = events_by_device(trace)[device]
+    rows = events_of(trace, device)
     works = rows[~is_copy(trace)[rows]]
     computes = works[~trace.device.is_communication[works]]
     return Busy(*(time_of(trace.device, events) for events in (computes, works, rows)))
@@ -64,7 +64,7 @@ def active_span(scope: Scope, device: int) -> tuple[int, int]:
     """The selected steps or, with nothing selected, from the device's first event to its last."""
     if scope.selection.has_steps or scope.selection.has_window:
         return scope.start, scope.end
-    rows, events = events_by_device(scope.trace)[device], scope.trace.device
+    rows, events = events_of(scope.trace, device), scope.trace.device
     return int(events.start[rows].min()), int(events.end[rows].max())
 
 

@@ -5,7 +5,7 @@ from enum import Enum
 
 import numpy as np
 
-from torch_tb_profiler.analysis.gpu import events_by_device
+from torch_tb_profiler.analysis.gpu import events_of
 from torch_tb_profiler.analysis.gpu_time import busy
 from torch_tb_profiler.analysis.intervals import Intervals, union
 from torch_tb_profiler.analysis.memo import memoised
@@ -81,7 +81,7 @@ def _queued(trace: Trace, device: int) -> Intervals:
 
 
 def _next_events(trace: Trace, device: int, time: Ints) -> Ints:
-    rows = events_by_device(trace)[device]
+    rows = events_of(trace, device)
     rows = rows[np.argsort(trace.device.start[rows], kind="stable")]
     return take(np.append(rows, NONE), np.searchsorted(trace.device.start[rows], time))
 

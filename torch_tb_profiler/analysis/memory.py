@@ -67,7 +67,7 @@ def capacity_bytes(trace: Trace, device: int) -> int | None:
 
 def changes(trace: Trace, device: int) -> Ints:
     """A device's allocations and releases."""
-    rows = memory_devices(trace)[device]
+    rows = memory_devices(trace).get(device, np.zeros(0, np.int64))
     return np.compress(~trace.memory.is_out_of_memory[rows], rows)
 
 

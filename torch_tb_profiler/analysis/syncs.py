@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torch_tb_profiler.analysis.gpu import events_by_device
+from torch_tb_profiler.analysis.gpu import events_of
 from torch_tb_profiler.analysis.gpu_time import busy
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.places import called_operators
@@ -53,7 +53,7 @@ def syncs(trace: Trace, device: int) -> Syncs:
 
     order = np.argsort(start, kind="stable")
     # Once the device's work is over nothing can be held up, as with the profiler's own last sync.
-    last_start = events.start[events_by_device(trace)[device]].max()
+    last_start = events.start[events_of(trace, device)].max(initial=0)
     until = np.minimum((end + waited_ns)[order], np.append(start[order][1:], last_start).clip(max=last_start))
     return Syncs(
         event=event[sites.first][order],

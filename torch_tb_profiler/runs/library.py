@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
 
 from torch_tb_profiler.errors import ProfilerError
@@ -18,9 +19,9 @@ _RESCAN_S = 4
 
 
 class Library:
-    def __init__(self, roots: Sequence[Root], scheduler: str | None = None) -> None:
+    def __init__(self, roots: Sequence[Root], executor: Executor | str | None = None) -> None:
         self.store = Store()
-        self.summaries = Summaries(self.store, scheduler)
+        self.summaries = Summaries(self.store, executor)
         self._roots = roots
         self._scanner = Scanner(roots)
         self._catalog = Catalog()

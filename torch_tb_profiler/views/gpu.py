@@ -33,16 +33,20 @@ CAUSE_DEFINITIONS = {
 }
 
 
+def step_table(scope: Scope, device: int) -> Table:
+    parts_us = us(busy(scope.trace, device).parts(scope.steps.start, scope.steps.end))
+    return Table({"step": Labels.of(scope.steps.names), **dict(zip(_PARTS, parts_us.T, strict=True))})
+
+
 def time_reply(scope: Scope, device: int) -> Json:
-    work, steps, (start, end) = busy(scope.trace, device), scope.steps, active_span(scope, device)
+    work, (start, end) = busy(scope.trace, device), active_span(scope, device)
     total = dict(zip(_PARTS, us(work.parts(np.array([start]), np.array([end])))[0].tolist(), strict=True))
-    by_step = dict(zip(_PARTS, us(work.parts(steps.start, steps.end)).T, strict=True))
     family, calls, time_ns = family_times(scope, device)
     return {
         "devices": list(events_by_device(scope.trace)),
         "gpu": next(gpu_record(gpu) for gpu in gpu_summaries(scope) if gpu.device.id == device),
         "total": total | {"total_us": us(end - start)},
-        "steps": Table({"step": Labels.of(steps.names), **by_step}).records(),
+        "steps": step_table(scope, device).records(),
         "families": Table({"name": Labels(family, FAMILIES), "calls": calls, "time_us": us(time_ns)})
         .sorted_by("time_us")
         .records(),

@@ -102,11 +102,11 @@ def _tables_reply(
 def events_reply(request: Request, paging: Paging) -> Json:
     units = {"size": request.size_unit, "time": request.time_unit}
     titles = {key: (title.format(**units), hint) for key, (title, hint) in _EVENTS.items()}
-    tables = {device: _events_table(request, device) for device in request.devices}
+    tables = {device: events_table(request, device) for device in request.devices}
     return _tables_reply(request, {"title": "Memory Events"}, titles, tables, paging)
 
 
-def _events_table(request: Request, device: int) -> Table:
+def events_table(request: Request, device: int) -> Table:
     """The blocks that are allocated or released in the window."""
     trace, pairs, (start, end) = request.trace, blocks(request.trace, device), request.window
     allocated, released = (take(trace.memory.time, rows) for rows in (pairs.allocation, pairs.release))

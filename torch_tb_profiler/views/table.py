@@ -86,6 +86,9 @@ class Table:
         """The columns that `keys` maps to new names, in that order."""
         return Table({new: self.columns[old] for old, new in keys.items() if old in self.columns})
 
+    def without(self, *keys: str) -> "Table":
+        return Table({key: column for key, column in self.columns.items() if key not in keys})
+
     def sorted_by(self, key: str, is_descending: bool = True) -> "Table":
         """Ties keep their order, and missing values go last."""
         if key not in self.columns:
@@ -124,6 +127,19 @@ class Table:
         """The shape of every table that the original did not have."""
         page, total = self.page(paging)
         return {"data": page.records(), "total_rows": total}
+
+
+def stacked(parts: Sequence[tuple[Mapping[str, str], Table]]) -> Table:
+    """Tables with the same columns as one, after columns that say which part each row is from."""
+    part = np.repeat(np.arange(len(parts)), [len(table) for _, table in parts])
+    columns: dict[str, Column] = {key: Labels(part, [origin[key] for origin, _ in parts]) for key in parts[0][0]}
+    for key, first in parts[0][1].columns.items():
+        if isinstance(first, Labels):
+            texts = [text for _, table in parts for text in cells(table.columns[key])]
+            columns[key] = Labels.of(texts)
+        else:
+            columns[key] = np.concatenate([table.numbers(key) for _, table in parts])
+    return Table(columns)
 
 
 def cells(column: Column) -> list[Any]:

@@ -9,6 +9,7 @@ from torch_tb_profiler.analysis.distributed import Job
 from torch_tb_profiler.analysis.scope import Scope, Selection, select
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.runs.discovery import Run, ranks_of
+from torch_tb_profiler.runs.handle import Handle
 from torch_tb_profiler.runs.library import Library
 from torch_tb_profiler.runs.storage import File
 from torch_tb_profiler.views.table import Paging
@@ -85,6 +86,9 @@ class Query:
         """Waits for the trace to load."""
         selection = self.selection(prefix)
         return select(self.library.store.open(self.file(prefix)), selection)
+
+    def handle(self) -> Handle:
+        return Handle(self.library, self.text("run"), self.text("worker"), self.text("span"), self.selection())
 
     def job(self) -> Job:
         """Waits for every worker of the span."""

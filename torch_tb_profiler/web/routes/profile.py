@@ -1,6 +1,5 @@
 """The Overview, Operator and Kernel views."""
 
-from torch_tb_profiler.analysis.collectives import collectives
 from torch_tb_profiler.analysis.operators import Grouping
 from torch_tb_profiler.analysis.steps import find_steps
 from torch_tb_profiler.findings.finding import Finding
@@ -27,9 +26,8 @@ def _overview(query: Query) -> object:
 
 
 def _found(query: Query) -> list[Finding]:
-    scope = query.scope()
-    is_compared = query.flag("across_ranks", True) and len(query.run()) > 1 and len(collectives(scope.trace))
-    return findings(scope, query.job() if is_compared else None)
+    handle = query.handle()
+    return findings(handle.scope(), handle.compared_job() if query.flag("across_ranks", True) else None)
 
 
 @route("/findings")

@@ -9,8 +9,8 @@ import { cssColor, useIsDark } from "../../state/theme";
 import { NO_SELECTION, selectWindow, usePageState } from "../../state/url";
 import type { MemorySummary } from "./summary";
 
-type Point = [timeUs: number, allocatedBytes: number, reservedBytes: number];
-interface Steps {
+export type Point = [timeUs: number, allocatedBytes: number, reservedBytes: number];
+export interface Steps {
   data: { step: string; start_us: number }[];
   are_marked: boolean;
 }
@@ -35,17 +35,23 @@ export function CurveCard({ summary, actions }: { summary: MemorySummary; action
       }
     >
       <Await query={query}>
-        {({ rows }) => <Curve points={rows[summary.device]} summary={summary} steps={steps} />}
+        {({ rows }) => <Curve points={rows[summary.device]} summary={summary} steps={steps} onBrush={selectWindow} />}
       </Await>
     </Card>
   );
 }
 
-function Curve({ points, summary, steps }: { points?: Point[]; summary: MemorySummary; steps?: Steps }) {
+export function Curve(props: {
+  points?: Point[];
+  summary: MemorySummary;
+  steps?: Steps;
+  onBrush?: typeof selectWindow;
+}) {
+  const { points, summary, steps } = props;
   const isDark = useIsDark();
   // eslint-disable-next-line react-hooks/exhaustive-deps -- the marks take their colours from the theme.
   const option = useMemo(() => optionOf(points ?? [], summary, steps), [points, summary, steps, isDark]);
-  return <Chart label="Memory over time" option={option} height={280} onBrush={selectWindow} />;
+  return <Chart label="Memory over time" option={option} height={280} onBrush={props.onBrush} />;
 }
 
 function optionOf(points: Point[], summary: MemorySummary, steps?: Steps) {

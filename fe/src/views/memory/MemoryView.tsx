@@ -55,7 +55,7 @@ const notesOf = ({ is_running_sum, out_of_memory: [failed] }: MemorySummary) => 
     : []),
 ];
 
-function MemoryAnswer({ summary }: { summary: MemorySummary }) {
+export function MemoryAnswer({ summary }: { summary: MemorySummary }) {
   const { peak, capacity_bytes, growth, device } = summary;
   if (!peak) return <Answer>Nothing was allocated or released on {device} in this selection.</Answer>;
   const source = (["annotation", "source_line", "operator"] as const)

@@ -109,7 +109,14 @@ function Tree({ title, roots, sortedBy }: { title: string; roots: Node[]; sorted
   }, [roots]);
   return (
     <Card title={title}>
-      <LocalTable name={title.toLowerCase()} rows={roots} childrenOf={childrenOf} sortedBy={sortedBy} columns={columns} visibleRows={20} />
+      <LocalTable
+        name={title.toLowerCase()}
+        rows={roots}
+        childrenOf={childrenOf}
+        sortedBy={sortedBy}
+        columns={columns}
+        visibleRows={20}
+      />
     </Card>
   );
 }

@@ -1,0 +1,71 @@
+"""Two profiles, compared per step."""
+
+import os
+
+import pandas as pd
+
+from torch_tb_profiler.analysis.changes import Subject, step_change
+from torch_tb_profiler.api.frames import frame
+from torch_tb_profiler.api.profile import Profile
+from torch_tb_profiler.api.run import Run, load_run
+from torch_tb_profiler.text import duration
+from torch_tb_profiler.views.diff import change_table
+from torch_tb_profiler.views.table import us
+
+Side = Profile | Run | str | os.PathLike[str]
+
+
+def diff(base: Side, new: Side) -> "Diff":
+    """Compares two profiles, runs or paths. A run stands for its first worker."""
+
+    def profile(side: Side) -> Profile:
+        return side if isinstance(side, Profile) else (side if isinstance(side, Run) else load_run(side)).profile()
+
+    return Diff(profile(base), profile(new))
+
+
+class Diff:
+    """Get one from `diff`. Its tables are per step, with the largest change first."""
+
+    def __init__(self, base: Profile, new: Profile) -> None:
+        self._scopes = base._scope, new._scope
+        self._step = step_change(*self._scopes)
+
+    @property
+    def base_step_us(self) -> float:
+        """The base's median step."""
+        return float(us(self._step.base_ns))
+
+    @property
+    def new_step_us(self) -> float:
+        return float(us(self._step.new_ns))
+
+    @property
+    def change_percent(self) -> float:
+        """Positive where the new profile is slower."""
+        return round(100 * self._step.share, 2)
+
+    @property
+    def noise_us(self) -> float | None:
+        """How much steps differ within one profile. None if there are too few steps to tell."""
+        return None if self._step.noise_ns is None else float(us(self._step.noise_ns))
+
+    def is_regression(self, above_percent: float = 0) -> bool:
+        """Whether the median step slowed by more than this and by more than the noise, as the command line tests it."""
+        return self._step.is_regression(above_percent / 100)
+
+    def roles(self) -> pd.DataFrame:
+        return frame(change_table(*self._scopes, Subject.ROLE))
+
+    def modules(self) -> pd.DataFrame:
+        return frame(change_table(*self._scopes, Subject.MODULE))
+
+    def operators(self) -> pd.DataFrame:
+        return frame(change_table(*self._scopes, Subject.OPERATOR))
+
+    def kernels(self) -> pd.DataFrame:
+        return frame(change_table(*self._scopes, Subject.KERNEL))
+
+    def __repr__(self) -> str:
+        step = self._step
+        return f"<Diff: median step {duration(step.base_ns)} to {duration(step.new_ns)} ({step.share:+.1%})>"

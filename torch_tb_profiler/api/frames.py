@@ -1,0 +1,29 @@
+"""Turns tables into DataFrames, and arguments into selections."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from torch_tb_profiler.analysis.scope import Selection
+from torch_tb_profiler.errors import UsageError
+from torch_tb_profiler.views.table import Labels, Table
+
+StepChoice = int | str | tuple[int | str, int | str]
+
+
+def frame(table: Table) -> pd.DataFrame:
+    def values(column: object) -> object:
+        return (
+            pd.Series(column.tolist(), dtype=None if len(column) else object) if isinstance(column, Labels) else column
+        )
+
+    return pd.DataFrame({key: values(column) for key, column in table.columns.items()}, copy=True)
+
+
+def with_steps(selection: Selection, steps: StepChoice | None) -> Selection:
+    if steps is None:
+        return selection
+    ends = (steps, steps) if isinstance(steps, int | str) or not hasattr(steps, "__len__") else tuple(steps)
+    if len(ends) != 2 or isinstance(steps, range):
+        raise UsageError(f"steps: expected one step or (first, last), not {steps!r}")
+    return replace(selection, first_step=str(ends[0]), last_step=str(ends[1]))

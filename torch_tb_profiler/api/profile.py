@@ -1,0 +1,124 @@
+"""One trace."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeVar, overload
+
+import pandas as pd
+
+from torch_tb_profiler.analysis.scope import Selection
+from torch_tb_profiler.api.frames import StepChoice, frame, with_steps
+from torch_tb_profiler.api.records import event_records
+from torch_tb_profiler.errors import UsageError
+from torch_tb_profiler.events import Event
+from torch_tb_profiler.findings.finding import Finding
+from torch_tb_profiler.findings.rules import findings
+from torch_tb_profiler.runs.handle import Handle, handles, library_at, listed
+from torch_tb_profiler.text import duration, plural
+from torch_tb_profiler.views.health import health_notes
+from torch_tb_profiler.views.tables import PROFILE_TABLES, profile_table
+
+E = TypeVar("E", bound=Event)
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    worker: str | None = None,
+    span: str | int | None = None,
+    step_marker: str | None = None,
+) -> "Profile":
+    """Reads a trace file, which may be remote. A folder will do if `worker` and `span` leave one trace in it.
+
+    `step_marker` names the annotation that marks a step, where `*` matches any text.
+    """
+    found = handles(library_at(path), None, worker, None if span is None else str(span))
+    if len(found) > 1:
+        names = listed([handle.file.name for handle in found])
+        raise UsageError(
+            f"{path} holds several traces ({names}): name a file, pass worker= and span=, or use load_run()"
+        )
+    return Profile(replace(found[0], selection=Selection(step_marker=step_marker)))
+
+
+class Profile:
+    """One process's trace, or a selection of it. Get one from `load` or `Run.profile`."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._scope = handle.scope()
+
+    @property
+    def path(self) -> str:
+        return self._handle.file.location
+
+    def select(self, *, steps: StepChoice | None = None, time_us: tuple[float, float] | None = None) -> "Profile":
+        """The same trace, narrowed to one step, to the steps (first, last), or to a range since the trace's start."""
+        selection = with_steps(self._handle.selection, steps)
+        if time_us is not None:
+            if len(time_us) != 2 or not all(map(math.isfinite, time_us)):
+                raise UsageError(f"time_us: expected (start, end), not {time_us!r}")
+            selection = replace(selection, start_ns=round(time_us[0] * 1000), end_ns=round(time_us[1] * 1000))
+        return Profile(replace(self._handle, selection=selection))
+
+    def steps(self) -> pd.DataFrame:
+        """Each step's time by role."""
+        return self.table("steps")
+
+    def operators(self, *, by_shape: bool = False) -> pd.DataFrame:
+        """Calls and time per operator."""
+        return self.table("operators-by-shape" if by_shape else "operators")
+
+    def annotations(self) -> pd.DataFrame:
+        """Calls and time per `record_function` range and module."""
+        return self.table("annotations")
+
+    def kernels(self, *, by_launch: bool = False) -> pd.DataFrame:
+        """Calls and time per kernel or, `by_launch`, per kernel, operator and launch configuration."""
+        return self.table("kernels-by-launch" if by_launch else "kernels")
+
+    def modules(self) -> pd.DataFrame:
+        """The module tree, parents first."""
+        return self.table("modules")
+
+    def memory(self) -> pd.DataFrame:
+        """Allocations per device and operator."""
+        return self.table("memory")
+
+    def collectives(self) -> pd.DataFrame:
+        """Each collective that this rank issued."""
+        return self.table("collectives")
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any table of one trace that `torch-tb-profiler export` offers, such as `syncs` or `roofline`."""
+        if name not in PROFILE_TABLES:
+            raise UsageError(f"name: expected one of {', '.join(PROFILE_TABLES)}, not {name!r}")
+        return frame(profile_table(self._scope, name))
+
+    def findings(self) -> list[Finding]:
+        """What to fix, the largest saving first. `Run.findings` adds those that compare ranks."""
+        return findings(self._scope)
+
+    def health(self) -> list[str]:
+        """What was repaired, skipped, dropped or left unlinked, and what that means for the figures."""
+        return [f"{note['label']}. {note['consequence']}" for note in health_notes(self._scope)]
+
+    @overload
+    def events(self) -> Iterator[Event]: ...
+
+    @overload
+    def events(self, kind: type[E]) -> Iterator[E]: ...
+
+    def events(self, kind: type[Event] = Event) -> Iterator[Event]:
+        """Each event in order of its start, or only those of one class of `torch_tb_profiler.events`."""
+        if not (isinstance(kind, type) and issubclass(kind, Event)):
+            raise UsageError(f"kind: expected a class of torch_tb_profiler.events, such as Kernel, not {kind!r}")
+        return event_records(self._scope, kind)
+
+    def __repr__(self) -> str:
+        scope = self._scope
+        mean, devices = duration(scope.steps.duration.mean()), plural(scope.has_device.sum(), "device event")
+        steps = f"{plural(len(scope.steps), 'step')} of {mean}" if scope.steps.are_marked else f"{mean} without steps"
+        return f"<Profile {self._handle.file.name!r}: {steps}, {plural(scope.has_host.sum(), 'host event')}, {devices}>"

@@ -1,0 +1,1 @@
+"""The `torch-tb-profiler` command: one module a subcommand."""

@@ -1,0 +1,79 @@
+"""The options that choose traces and a part of them."""
+
+import argparse
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from torch_tb_profiler.analysis.scope import Selection
+from torch_tb_profiler.cli.terminal import BAD_INPUT, SUCCESS, complain, progress_of
+from torch_tb_profiler.errors import ProfilerError, TraceError
+from torch_tb_profiler.runs.handle import Handle, handles, library_at
+
+T = TypeVar("T")
+
+PATH_HELP = "a trace file, a run's folder or a log directory"
+
+
+def add_choice(parser: argparse.ArgumentParser, default: str = "the first") -> None:
+    group = parser.add_argument_group("choosing traces and steps")
+    group.add_argument("--run", help="one run of a log directory (default: all)")
+    group.add_argument("--worker", help=f"one worker (default: {default})")
+    group.add_argument("--span", help=f"one span (default: {default})")
+    group.add_argument("--steps", metavar="FIRST[:LAST]", help="one step or a range, with both ends included")
+    group.add_argument("--time-us", metavar="START:END", type=_window_ns, help="a range since the trace's start")
+    group.add_argument("--step-marker", metavar="NAME", help="the annotation that marks a step; * matches any text")
+    add_scheduler(parser)
+
+
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="tcp://HOST:PORT", help="summarise the ranks on this Dask cluster")
+
+
+def _window_ns(text: str) -> tuple[int, int]:
+    try:
+        start, end = map(float, text.split(":"))
+        if 0 <= start < end < 2**52:
+            return round(start * 1000), round(end * 1000)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected START:END in microseconds, not {text!r}")
+
+
+def bounded(convert: Callable[[str], float], least: float, most: float = math.inf) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := convert(text)) <= most:
+            raise ValueError(text)
+        return value
+
+    return number
+
+
+def chosen(options: argparse.Namespace, path: str) -> list[Handle]:
+    first, colon, last = (options.steps or "").partition(":")
+    start_ns, end_ns = options.time_us or (None, None)
+    selection = Selection(first or None, (last if colon else first) or None, start_ns, end_ns, options.step_marker)
+    found = handles(library_at(path, options.scheduler), options.run, options.worker, options.span)
+    return [replace(handle, selection=selection) for handle in found]
+
+
+def names(handle: Handle) -> dict[str, str]:
+    return {"run": handle.run, "worker": handle.worker, "span": handle.span}
+
+
+def each(found: list[Handle], work: Callable[[Handle], T]) -> tuple[list[T], int]:
+    """The results and the exit status. A trace that fails is reported, and the others are still done."""
+    results, problems = [], []
+    with progress_of(found[0].library):
+        for handle in found:
+            try:
+                results.append(work(handle))
+            except ProfilerError as error:
+                is_named = isinstance(error, TraceError) or len(found) == 1
+                problems.append(error if is_named else type(error)(f"{handle.file.location}: {error}"))
+    if not results:
+        raise problems[0]
+    for problem in problems:
+        complain(problem)
+    return results, BAD_INPUT if problems else SUCCESS

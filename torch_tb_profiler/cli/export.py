@@ -1,0 +1,65 @@
+"""`torch-tb-profiler export`."""
+
+import argparse
+import csv
+import io
+import re
+
+from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each, names
+from torch_tb_profiler.cli.terminal import as_json, printable, write
+from torch_tb_profiler.runs.handle import Handle
+from torch_tb_profiler.views.table import Json, Table
+from torch_tb_profiler.views.tables import JOB_TABLES, PROFILE_TABLES, profile_table
+
+HELP = "write a table as CSV or JSON"
+EXAMPLES = [
+    "logs/my_run operators",
+    "logs/my_run kernels --worker rank0 -o kernels.csv",
+    "logs/my_run ranks --format json",
+]
+
+_FORMULA = re.compile(r"\s*[=+\-@]")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    tables = [*PROFILE_TABLES, *JOB_TABLES]
+    parser.add_argument("path", help=PATH_HELP)
+    parser.add_argument("table", choices=tables, metavar="table", help=", ".join(tables))
+    parser.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    parser.add_argument("--format", choices=["csv", "json"], help="default: json if FILE ends in .json, else csv")
+    add_choice(parser, "all")
+
+
+def run(options: argparse.Namespace) -> int:
+    found, is_across_ranks = chosen(options, options.path), options.table in JOB_TABLES
+    if is_across_ranks:
+        found = list({(handle.run, handle.span): handle for handle in found}.values())
+
+    def tabled(handle: Handle) -> tuple[dict[str, str], Table]:
+        """With several traces, each row says which it is from."""
+        origin = {key: name for key, name in names(handle).items() if key != "worker" or not is_across_ranks}
+        table = (
+            JOB_TABLES[options.table](handle.job()) if is_across_ranks else profile_table(handle.scope(), options.table)
+        )
+        return origin if len(found) > 1 else {}, table
+
+    parts, status = each(found, tabled)
+    records = [origin | record for origin, table in parts for record in table.records()]
+    if options.format == "json" or (not options.format and (options.output or "").endswith(".json")):
+        write(as_json(records), options.output)
+    else:
+        keys = list(dict.fromkeys(key for origin, table in parts for key in (*origin, *table.columns)))
+        write(_as_csv(keys, records), options.output)
+    return status
+
+
+def _as_csv(keys: list[str], records: list[Json]) -> str:
+    writer = csv.DictWriter(text := io.StringIO(), keys, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: _cell(value) for key, value in record.items()} for record in records)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run a name that starts like a formula."""
+    return "'" * bool(_FORMULA.match(value)) + printable(value) if isinstance(value, str) else value

@@ -1,0 +1,33 @@
+"""`torch-tb-profiler report`."""
+
+import argparse
+
+from torch_tb_profiler import __version__
+from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each, names
+from torch_tb_profiler.cli.terminal import write
+from torch_tb_profiler.runs.handle import Handle, first_of_each_run
+from torch_tb_profiler.views import digest
+from torch_tb_profiler.views.table import Json
+from torch_tb_profiler.web.pages import report_page
+
+HELP = "write one offline HTML file with findings, charts and top tables"
+EXAMPLES = ["logs/my_run -o report.html"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", help=PATH_HELP)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", required=True, help="the file to write, or - for standard output"
+    )
+    add_choice(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    def reported(handle: Handle) -> Json:
+        found = digest.report(handle.scope(), handle.compared_job(), len(handle.ranks))
+        return names(handle) | {"file": handle.file.name} | found
+
+    runs, status = each(first_of_each_run(chosen(options, options.path)), reported)
+    title = f"PyTorch Profiler report: {runs[0]['run']}" if len(runs) == 1 else "PyTorch Profiler report"
+    write(report_page(title, {"version": __version__, "runs": runs}), options.output)
+    return status

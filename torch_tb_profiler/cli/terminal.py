@@ -1,0 +1,109 @@
+"""All output. Text from a trace never reaches a terminal as control characters or markup."""
+
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from torch_tb_profiler.errors import UsageError
+from torch_tb_profiler.runs.library import Library
+
+PROGRAM = "torch-tb-profiler"
+SUCCESS, REGRESSION, BAD_INPUT = 0, 1, 2
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PIPE_COLUMNS = 120
+_PROGRESS_INTERVAL_S = 0.1
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def with_code(text: str, style: str = "") -> Text:
+    """Findings mark code with backticks."""
+    parts = printable(text).split("`")
+    return Text.assemble(*((part, "cyan" if index % 2 else "") for index, part in enumerate(parts)), style=style)
+
+
+def grid(titles: list[str], rows: Iterable[list[str]]) -> Table:
+    """A name, cut to fit, and then figures."""
+    table = Table(box=None, padding=(0, 0, 0, 2), header_style="bold", expand=True)
+    table.add_column(titles[0], no_wrap=True, overflow="ellipsis", ratio=1)
+    for title in titles[1:]:
+        table.add_column(title, justify="right", no_wrap=True, min_width=9)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
+
+
+def show(*parts: RenderableType) -> None:
+    is_terminal = sys.stdout.isatty()
+    colors: Literal["auto"] | None = None if os.environ.get("NO_COLOR") else "auto"
+    console = Console(width=None if is_terminal else _PIPE_COLUMNS, color_system=colors, highlight=False)
+    with console.capture() as capture:
+        for part in parts:
+            console.print(part, width=min(console.width, _PIPE_COLUMNS))
+    write("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=2, allow_nan=False) + "\n"
+
+
+def write(text: str, path: str | None = None) -> None:
+    """To a file, or to standard output. A reader that has gone, as `head` does, is no error."""
+    try:
+        if path and path != "-":
+            Path(path).write_bytes(text.encode("utf-8", "replace"))
+        else:
+            encoding = sys.stdout.encoding or "utf-8"
+            sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
+            sys.stdout.flush()
+    except OSError as error:
+        if not path or path == "-":  # Or else Python tries again at exit, and says so.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise UsageError(f"{path or 'standard output'}: {error.strerror}") from None
+
+
+def complain(problem: object) -> None:
+    print(f"{PROGRAM}: {printable(str(problem))}", file=sys.stderr)
+
+
+@contextmanager
+def progress_of(*libraries: Library) -> Iterator[None]:
+    """Draws a bar on standard error while anything loads, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    console = Console(stderr=True)
+    bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    bar, done = bars.add_task("", total=1, visible=False), threading.Event()
+
+    def follow() -> None:
+        while not done.wait(_PROGRESS_INTERVAL_S):
+            for task in [task for library in libraries for task in library.store.progress.current()][-1:]:
+                bars.update(bar, description=printable(task.label), completed=task.fraction, visible=True)
+
+    threading.Thread(target=follow, daemon=True).start()
+    with bars:
+        try:
+            yield
+        finally:
+            done.set()

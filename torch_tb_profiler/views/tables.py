@@ -1,0 +1,98 @@
+"""Every table by name, for the Python API and for export. Column names carry their units."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from torch_tb_profiler.analysis.collectives import collectives
+from torch_tb_profiler.analysis.distributed import Job
+from torch_tb_profiler.analysis.gpu import events_by_device
+from torch_tb_profiler.analysis.memory import device_name, memory_devices
+from torch_tb_profiler.analysis.modules import module_tag
+from torch_tb_profiler.analysis.operators import Grouping
+from torch_tb_profiler.analysis.places import Place
+from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.arrays import NONE
+from torch_tb_profiler.views import distributed, gpu, memory
+from torch_tb_profiler.views.kernels import kernel_table
+from torch_tb_profiler.views.modules import module_table
+from torch_tb_profiler.views.operators import operator_table
+from torch_tb_profiler.views.overview import step_table
+from torch_tb_profiler.views.table import Column, Labels, Table, stacked, us
+
+
+def _per_device(
+    table_of: Callable[[Scope, int], Table], devices_of: Callable[[Scope], Collection[int]]
+) -> Callable[[Scope], Table]:
+    def table(scope: Scope) -> Table:
+        parts = [({"device": device_name(device)}, table_of(scope, device)) for device in devices_of(scope)]
+        return stacked(parts or [({"device": ""}, table_of(scope, 0).head(0))])
+
+    return table
+
+
+def _per_gpu(table_of: Callable[[Scope, int], Table]) -> Callable[[Scope], Table]:
+    return _per_device(table_of, lambda scope: events_by_device(scope.trace))
+
+
+def _per_memory(table_of: Callable[[Scope, int], Table]) -> Callable[[Scope], Table]:
+    return _per_device(table_of, lambda scope: memory_devices(scope.trace))
+
+
+def _modules(scope: Scope) -> Table:
+    table, paths = module_table(scope, module_tag(scope.trace)), list[str]()
+    for name, parent in table.renamed({"name": "name", "parent": "parent"}).rows():
+        paths.append(name if parent == NONE else f"{paths[parent]}/{name}")
+    columns = table.without("parent", "own_host_us", "own_device_us").columns
+    return Table({"name": columns["name"], "path": Labels.of(paths), **columns})
+
+
+def _collectives(scope: Scope) -> Table:
+    found = collectives(scope.trace)
+    columns: dict[str, Column] = {
+        "name": Labels(found.kind, [kind.name for kind in found.kinds]),
+        "step": Labels(scope.steps.at_host_time(found.issued), scope.steps.names),
+        "group": Labels(found.kind, [kind.group for kind in found.kinds]),
+        "group_size": np.array([kind.group_size for kind in found.kinds], np.float64)[found.kind],
+        "start_us": us(found.start),
+        "latency_us": us(found.end - found.start),
+        "size_bytes": np.where(found.input_bytes == NONE, np.nan, found.input_bytes),
+    }
+    return Table(columns)[np.flatnonzero(scope.holds(found.issued))]
+
+
+def _memory_blocks(scope: Scope, device: int) -> Table:
+    table = memory.events_table(memory.Request(scope.trace, [device], scope.host_window, "B", "us"), device)
+    times = {"allocated": "allocated_us", "released": "released_us", "duration": "lifetime_us"}
+    return table.renamed({"operator": "operator", "size_bytes": "size_bytes"} | times)
+
+
+PROFILE_TABLES: dict[str, Callable[[Scope], Table]] = {
+    "steps": step_table,
+    "operators": lambda scope: operator_table(scope, Grouping.NAME),
+    "operators-by-shape": lambda scope: operator_table(scope, Grouping.NAME_AND_SHAPE),
+    "annotations": lambda scope: operator_table(scope, Grouping.ANNOTATION),
+    "kernels": lambda scope: kernel_table(scope, False),
+    "kernels-by-launch": lambda scope: kernel_table(scope, True),
+    "modules": _modules,
+    "memory": _per_memory(lambda scope, device: memory.statistics_table(scope.trace, device, scope.host_window)),
+    "memory-blocks": _per_memory(_memory_blocks),
+    "collectives": _collectives,
+    "gpu-time": _per_gpu(gpu.step_table),
+    "idle-by-line": _per_gpu(lambda scope, device: gpu.idle_table(scope, device, Place.SOURCE_LINE)),
+    "idle-by-annotation": _per_gpu(lambda scope, device: gpu.idle_table(scope, device, Place.ANNOTATION)),
+    "syncs": _per_gpu(gpu.sync_table),
+    "copies": _per_gpu(gpu.copy_table),
+    "occupancy": _per_gpu(gpu.occupancy_table),
+    "roofline": _per_gpu(gpu.roofline_table),
+}
+JOB_TABLES: dict[str, Callable[[Job], Table]] = {
+    "ranks": distributed.rank_table,
+    "rank-collectives": distributed.operation_table,
+    "bandwidth": distributed.bandwidth_table,
+}
+
+
+def profile_table(scope: Scope, name: str) -> Table:
+    """Without the columns that only lead a page to another."""
+    return PROFILE_TABLES[name](scope).without("event", "has_call_stack")
