@@ -159,6 +159,13 @@ def test_select_follow_arrows_and_reload(opened, page):
     expect(timeline.details).to_be_hidden()
 
 
+def test_a_double_click_fits_an_event(opened, page):
+    timeline = opened(window="0_2000")
+    page.mouse.dblclick(*timeline.point(1300, "stream 7"))
+    timeline.expect_window(near(1100, 1500))
+    expect(timeline.title).to_contain_text("gemm_forward")
+
+
 def test_an_event_narrower_than_a_pixel_can_be_clicked(opened, page):
     timeline = opened(window="0_2000")
     page.mouse.click(*timeline.point(352, "thread 1", 1))

@@ -175,7 +175,6 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
           onSelect={(rank, event) => choose(rank, event, staying)}
           onRange={mark}
           onClear={clear}
-          onFit={fit}
         />
         <Panel isOpen={isAsked || !!range} title={title} onClose={clear}>
           {shownRange ? (

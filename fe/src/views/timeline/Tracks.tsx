@@ -14,7 +14,7 @@ import { usePainting } from "./pen";
 import type { Rank, Ranks } from "./ranks";
 import { arrange, heightOf, LANE_PX, type Row, RULER_PX, Screen, trackKey, unfolding } from "./rows";
 import { useSignal } from "./signal";
-import { between, clamp, lengthOf, shifted, type Span, spanOf, timeAt } from "./span";
+import { between, clamp, fitted, lengthOf, padded, shifted, type Span, spanOf, timeAt } from "./span";
 import type { Selected } from "./useSelected";
 import { useWheel } from "./wheel";
 
@@ -34,7 +34,6 @@ interface Props {
   onSelect: (rank: Rank, event: string) => void;
   onRange: (range: Span, rank: Rank) => void;
   onClear: () => void;
-  onFit: () => void;
 }
 
 export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, range, selection, ...on }: Props) {
@@ -105,6 +104,12 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
     else on.onClear();
   }
 
+  function fitAt({ x, y }: { x: number; y: number }) {
+    const found = hit(x, y);
+    if (found?.kind === "slice") camera.glide(fitted(shifted(found.slice, found.row.rank.offset_ns)));
+    else if (found?.kind === "step") camera.glide(padded(spanOf(found.step), 0.05));
+  }
+
   function onPointerDown(event: PointerEvent<HTMLCanvasElement>) {
     const { x, y } = pointOf(event, event.currentTarget);
     if (event.button === 1 || (event.button === 0 && (event.shiftKey || event.pointerType === "touch"))) {
@@ -161,7 +166,7 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
             onPointerMove={(event) => (camera.focus = clamp(pointOf(event, event.currentTarget).x / width, 0, 1))}
             // The middle button would start the browser's own scrolling.
             onMouseDown={(event) => event.button === 1 && event.preventDefault()}
-            onDoubleClick={on.onFit}
+            onDoubleClick={(event) => fitAt(pointOf(event, event.currentTarget))}
           />
           <Hover {...{ canvas, hit, screen, view, width }} />
           {loader.error && (
