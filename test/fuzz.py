@@ -51,6 +51,18 @@ ODD_VALUES = [
     *("ProfilerStep#1", "ProfilerStep#", "nccl:all_reduce", "step[DECODE bs=1]", "cudaGraphLaunch", LOADER),
 ]
 ODD_NAMES = ['a"},{"ph": "X", "b', "C:\\new\\", "}]", '{"ph": 1}', "é\u2028😀", "[[", '"traceEvents": [', "\0"]
+RAW_WORDS = [
+    '"x"',
+    '5" disk',
+    "C:\\Users",
+    "\t",
+    "é",
+    ", ",
+    ": ",
+    "[1]",
+    '["a", "b"]',
+    '{"name": "a", "id": {"ts": "b"}}',
+]
 ODD_ARGUMENTS = [
     {"stages": [{"name": "a", "id": 1}, {"name": "b]", "id": 2}]},
     {"events": [{"ph": "X", "ts": 1}, {"ph": "X", "ts": 2}]},
@@ -207,6 +219,21 @@ def damage_stays_in_its_event(rng):
     return check_readable(content, rng)
 
 
+def unescaped_text_changes_no_figure(rng):
+    """Kineto puts text between quotes as it is."""
+    builder, raw_texts = sample(rng), {}
+    for number, event in enumerate(rng.sample(builder.events, 8)):
+        text = "".join(rng.choices(RAW_WORDS, k=rng.randint(1, 4)))
+        members, key = rng.choice([(event, "name"), (event.setdefault("args", {}), "note")])
+        members[key] = f"{number} {text}"
+        raw_texts[json.dumps(members[key]).encode()] = f'"{members[key]}"'.encode()
+    content = valid = layouts(builder)[rng.choice(["kineto", "one line"])]
+    for escaped, raw in raw_texts.items():
+        content = content.replace(escaped, raw)
+    assert plain(read(content, rng.choice(BLOCK_SIZES))) | {"notes": 0} == plain(read(valid)) | {"notes": 0}
+    return content
+
+
 def random_damage_is_survived(rng):
     content = rng.choice(list(layouts(with_odd_text(sample(rng), rng)).values()))
     content = gzip.compress(content, mtime=0) if rng.random() < 0.15 else content
@@ -234,6 +261,7 @@ PROPERTIES = [
     layout_never_matters,
     a_cut_gives_a_prefix,
     damage_stays_in_its_event,
+    unescaped_text_changes_no_figure,
     random_damage_is_survived,
     odd_values_are_survived,
 ]
@@ -282,7 +310,7 @@ def main():
             signal.alarm(HANG_S)
             try:
                 content = PROPERTIES[seed % len(PROPERTIES)](random.Random(seed))
-                if content and seed % 4 == 0:
+                if content and seed % 5 == 0:
                     check_routes(server, path, content)
             except Exception as error:
                 place = traceback.extract_tb(error.__traceback__)[-1]

@@ -81,6 +81,7 @@ def test_a_broken_name_keeps_its_text(text, written, name):
         (b"[0, 1, ..., 7]", [0, 1, "...", 7]),
         (b"[1, inf, ]", [1, "inf"]),
         (rb'["C:\dir\", "a "b" c"]', ["C:\\dir\\", 'a "b" c']),
+        (b'["["a", "b"]", "c"]', ['["a", "b"]', "c"]),
         (b'""default""', '"default"'),
         (b'{, "a": 1 "b": }', {"a": 1, "b": None}),
     ],
@@ -142,6 +143,13 @@ def test_zeros_at_the_end_are_a_cut():
 def test_two_events_that_ran_together_count_as_one_and_one_skipped():
     trace = read(swapped(b"\n  },\n" + MIDDLE, MIDDLE[3:]))
     assert (durations_us(trace), trace.notes) == ({"NAME": 30, "last": 40}, {"REPAIRED": 1, "SKIPPED": 1})
+
+
+def test_a_cut_event_that_swallows_one_without_a_phase_is_counted():
+    first, middle, last = map(kineto_event, three_operators().events)
+    texts = [first[: first.index(b"first")], middle.replace(b'"ph": "X", ', b""), last]
+    trace = read(kineto_file(three_operators().top, texts))
+    assert (len(trace.host), trace.notes) == (2, {"REPAIRED": 1, "SKIPPED": 1})
 
 
 def test_the_invalid_json_that_torch_writes(tmp_path, require):

@@ -119,14 +119,14 @@ class _Parser:
 
     def _string_end(self, start: int, closing_quote: re.Pattern[bytes]) -> int:
         """The first plausible closing quote outside any JSON that the string itself holds."""
-        first, position, open_braces = None, start, 0
+        first, position, open_braces, open_lists = None, start, 0, 0
         for quote in closing_quote.finditer(self.text, start, self.limit):
             first = quote.start() if first is None else first
-            open_braces += self.text.count(b'{"', position, quote.start())
-            open_braces -= self.text.count(b"}", position, quote.start())
-            if open_braces <= 0:
-                return quote.start()
-            position = quote.start()
+            passed, position = self.text[position : quote.start()], quote.start()
+            open_braces += passed.count(b'{"') - passed.count(b"}")
+            open_lists += passed.count(b'["') - passed.count(b'"]')
+            if open_braces <= 0 and open_lists <= 0:
+                return position
         if first is None:
             raise BeyondRepair(self.limit)
         return first

@@ -72,7 +72,8 @@ class Salvage:
             except BeyondRepair as failure:
                 return self._pass_over(start, failure.position)
             self._notes[Note.REPAIRED] += 1
-            self._notes[Note.SKIPPED] += len(PHASE.findall(text)[1:])  # Events that lost the braces between them.
+            # Events that ran together show as a second phase, or as a brace where Kineto opens an event.
+            self._notes[Note.SKIPPED] += max(len(PHASE.findall(text)) - 1, self._text.count(b"\n  {", start, end))
             event = strict(text, Event)
         self._keep(event or coerced(text, Event, self._notes), text)
         return end
@@ -101,8 +102,8 @@ class Salvage:
         searched = position + 1
         for phase in PHASE.finditer(self._text, searched):
             for opening in reversed(list(_OBJECT_START.finditer(self._text, searched, phase.end()))):
-                before = self._text[max(0, opening.start() - 8) : opening.start()].rstrip(b" ")[-1:]
-                if opening[1] == b"ph" or before not in (b":", b'"'):
+                before = self._text[max(0, opening.start() - 32) : opening.start()].rstrip(b" \t,")[-1:]
+                if opening[1] == b"ph" or before in b"}\n\0":
                     return opening.start()
             searched = phase.end()
         return len(self._text)
