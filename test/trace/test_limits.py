@@ -75,6 +75,19 @@ def test_arguments_nested_without_end_cost_one_event():
     assert (len(trace.host), trace.notes) == (2, {"SKIPPED": 1})
 
 
+@pytest.mark.parametrize(
+    ("wreck", "notes"),
+    [
+        (b'{"ph": "X", ' * 50_000, {"SKIPPED": 50_000}),
+        (b'{"ph": "i", "args": {%b"z": 1}},' % (b'"a": "{"b", ' * 50_000), {"REPAIRED": 1}),
+    ],
+    ids=["open events", "open strings"],
+)
+def test_damage_that_repeats_does_not_hang(wreck, notes):
+    trace = read(b"[" + wreck + OPERATOR[:-1] + b"]")
+    assert (len(trace.host), trace.notes) == (1, notes)
+
+
 def test_100_000_nested_calls_load():
     count, builder = 100_000, TraceBuilder()
     builder.annotation("straddled", 0, 3 * count)

@@ -75,7 +75,7 @@ def _find_cut(buffer: bytearray, searched: int) -> tuple[int, int] | None:
     for _ in range(_MAX_TRIES):
         if (earlier := buffer.rfind(b'"ph"', 0, max(earlier, 0))) < 0:
             break
-        if (phase := PHASE.match(buffer, earlier)) and (end := object_end(buffer, phase.end(), last)):
+        if (phase := PHASE.match(buffer, earlier)) and (end := _object_end(buffer, phase.end(), last)):
             gap = _GAP.match(buffer, end)
             # A list inside an event's arguments closes before a later event. The list of events does not.
             if gap and not _closes_list(bytes(buffer[end:last])):
@@ -85,7 +85,7 @@ def _find_cut(buffer: bytearray, searched: int) -> tuple[int, int] | None:
     return None
 
 
-def object_end(text: bytes | bytearray, inside: int, limit: int) -> int | None:
+def _object_end(text: bytes | bytearray, inside: int, limit: int) -> int | None:
     """The position after the brace that closes the object around `inside`, which lies in no string."""
     depth = 1
     for token in _QUOTE_OR_BRACE.finditer(text, inside, limit):

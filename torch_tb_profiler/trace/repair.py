@@ -65,6 +65,7 @@ class _Parser:
         self.position = start
         self.limit = limit
         self.is_event = is_event
+        self.expects_balance = True
 
     def value(self, level: int, closing_quote: re.Pattern[bytes]) -> bytes:
         if level > _MAX_LEVELS:
@@ -125,10 +126,11 @@ class _Parser:
             passed, position = self.text[position : quote.start()], quote.start()
             open_braces += passed.count(b'{"') - passed.count(b"}")
             open_lists += passed.count(b'["') - passed.count(b'"]')
-            if open_braces <= 0 and open_lists <= 0:
+            if not self.expects_balance or (open_braces <= 0 and open_lists <= 0):
                 return position
         if first is None:
             raise BeyondRepair(self.limit)
+        self.expects_balance = False  # Searching to the end for every string would take quadratic time.
         return first
 
     def _next(self, skipped: re.Pattern[bytes]) -> bytes:

@@ -4,11 +4,12 @@ Valid events come out as they went in. Damage costs only the events that it touc
 start of the next event.
 """
 
+import json
 import re
 from collections import Counter
 
-from torch_tb_profiler.trace.chunks import PHASE, Chunk, object_end
-from torch_tb_profiler.trace.coerce import coerced, is_json, strict
+from torch_tb_profiler.trace.chunks import PHASE, Chunk
+from torch_tb_profiler.trace.coerce import REFUSED, coerced, is_json, strict
 from torch_tb_profiler.trace.health import Note
 from torch_tb_profiler.trace.repair import FILLER, BeyondRepair, mend
 from torch_tb_profiler.trace.schema import Event
@@ -22,6 +23,7 @@ _HOLE = bytes(256)
 _USUAL_EVENT_BYTES = 4096
 # Valid arguments may hold what looks like the next event.
 _NESTED_BYTES = 16_384
+_decode_first = json.JSONDecoder().raw_decode
 
 
 class Salvage:
@@ -64,7 +66,7 @@ class Salvage:
         limit = self._next_event(start)
         if (hole := self._text.find(_HOLE, start, limit)) >= 0:  # What follows it belongs to another event.
             limit = hole
-        end = object_end(self._text, start + 1, limit + _NESTED_BYTES) or start
+        end = start + _object_length(self._text[start : limit + _NESTED_BYTES])
         text = self._text[start:end] if _AFTER_EVENT.match(self._text, end) else b""
         if not (event := strict(text, Event)) and not is_json(text):
             try:
@@ -107,3 +109,11 @@ class Salvage:
                     return opening.start()
             searched = phase.end()
         return len(self._text)
+
+
+def _object_length(text: bytes) -> int:
+    """Of the valid object that starts the text, or 0."""
+    try:
+        return _decode_first(text.decode("latin-1"))[1]
+    except REFUSED:
+        return 0
