@@ -12,7 +12,7 @@ from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.roles import Role, activity, time_of
 from torch_tb_profiler.analysis.scope import Scope, Selection, select
 from torch_tb_profiler.arrays import Ints
-from torch_tb_profiler.trace.model import DeviceProperties, HostKind, Tag, Trace
+from torch_tb_profiler.trace.model import DeviceKind, DeviceProperties, HostKind, Tag, Trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +57,8 @@ def overlap(scope: Scope) -> Overlap:
 
 def _computing(trace: Trace) -> Intervals:
     """Without kernels it is the operators. An annotation would not do: it also covers the wait inside it."""
-    if len(kernels := activity(trace)[Role.KERNEL]):
-        return kernels
+    if (trace.device.kind == DeviceKind.KERNEL).any():
+        return activity(trace)[Role.KERNEL]
     return time_of(trace.host, (trace.host.kind == HostKind.OPERATOR) & ~trace.tagged(Tag.COLLECTIVE))
 
 

@@ -1,0 +1,53 @@
+"""The docs' examples run, and the docs name all that there is."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from servers import REPOSITORY, SAMPLES
+
+import torch_tb_profiler
+from torch_tb_profiler.views.tables import JOB_TABLES, PROFILE_TABLES
+from torch_tb_profiler.web.routes import ROUTES
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+TEXT = "\n".join(page.read_text("utf-8") for page in PAGES)
+
+
+def blocks(language):
+    """The examples that work on the samples."""
+    return [block for block in re.findall(rf"```{language}\n(.*?)```", TEXT, re.DOTALL) if "samples/" in block]
+
+
+@pytest.mark.parametrize(
+    "example",
+    [(sys.executable, "-c", code) for code in blocks("python")] + [("bash", "-ec", code) for code in blocks("sh")],
+    ids=lambda example: example[2][:50],
+)
+def test_an_example_runs(tmp_path, example):
+    (tmp_path / "samples").symlink_to(SAMPLES)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    result = subprocess.run(example, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout or len(list(tmp_path.iterdir())) > 1
+
+
+def test_every_route_table_setting_and_public_name_is_documented():
+    source = "".join(path.read_text("utf-8") for path in (REPOSITORY / "torch_tb_profiler").rglob("*.py"))
+    names = {
+        *ROUTES,
+        *PROFILE_TABLES,
+        *JOB_TABLES,
+        *torch_tb_profiler.__all__,
+        *re.findall(r"TORCH_PROFILER_\w+", source),
+    }
+    assert {name for name in names if not re.search(rf"`{re.escape(name)}[`(?=]", TEXT)} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,31 @@
+"""The wheel works on its own, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+from servers import REPOSITORY, SAMPLES, tensorboard
+
+
+def test_an_installed_wheel_has_the_plugin_the_bundle_and_the_command(tmp_path, monkeypatch):
+    shutil.copytree(REPOSITORY / "torch_tb_profiler", tmp_path / "source" / "torch_tb_profiler")
+    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
+        shutil.copy(REPOSITORY / name, tmp_path / "source")
+    monkeypatch.chdir(tmp_path)
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.check_call([*pip, "wheel", "--no-deps", "--no-index", "--no-build-isolation", "./source"])
+    [wheel] = tmp_path.glob("*-py3-none-any.whl")
+    subprocess.check_call([*pip, "install", "--no-deps", "--no-index", "--target=site", wheel])
+    env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+
+    where = subprocess.check_output([sys.executable, "-c", "import torch_tb_profiler as p; print(p.__file__)"], env=env)
+    subprocess.check_call(
+        ["site/bin/torch-tb-profiler", "report", SAMPLES / "loader_slow", "-o", "report.html"], env=env
+    )
+
+    assert where.decode().startswith(str(tmp_path / "site"))
+    assert (tmp_path / "site" / "torch_tb_profiler" / "py.typed").exists()
+    assert "input-pipeline" in (tmp_path / "report.html").read_text("utf-8")
+    with tensorboard(f"--logdir={SAMPLES}", env=env) as board:
+        assert "Overview" in board.get("views", run="loader_slow")

@@ -1,0 +1,273 @@
+"""Each rule fires alone where it should, and stays quiet in a near miss. A step is 10 ms unless it says otherwise."""
+
+import pytest
+from builder import A100, LOADER, TraceBuilder
+
+from torch_tb_profiler.findings.rules import findings
+
+MS = 1000
+
+
+def steps_of(fill, count=3, **options):
+    trace = TraceBuilder(**options)
+    for step in range(count):
+        trace.step(step, 10 * MS * step, 10 * MS * (step + 1))
+        fill(trace, 10 * MS * step)
+    return trace
+
+
+def found(trace):
+    return {finding.id: finding for finding in findings(trace.scope())}
+
+
+def savings(trace):
+    return {rule: finding.saving_us for rule, finding in found(trace).items()}
+
+
+def loading(loader_us):
+    def fill(trace, at):
+        trace.annotation(LOADER, at, at + loader_us)
+        trace.kernel("work", at + loader_us, at + 10 * MS, at + loader_us)
+
+    return steps_of(fill)
+
+
+def test_input_pipeline_and_not_low_utilization_as_well():
+    assert savings(loading(7 * MS)) == {"input-pipeline": 7 * MS}
+    assert "num_workers" in found(loading(7 * MS))["input-pipeline"].fix
+    assert savings(loading(1.5 * MS)) == {}
+
+
+def test_loading_that_the_gpu_or_the_main_thread_does_not_wait_for_is_no_finding():
+    def behind_kernels(trace, at):
+        trace.kernel("work", at, at + 10 * MS, at)
+        trace.annotation(LOADER, at + 10, at + 7 * MS)
+
+    def on_a_thread(trace, at):
+        trace.op("aten::mm", at, at + 10 * MS)
+        trace.annotation(LOADER, at, at + 7 * MS, tid=2)
+
+    assert savings(steps_of(behind_kernels)) == savings(steps_of(on_a_thread)) == {}
+
+
+def syncing(idle_us):
+    def fill(trace, at):
+        trace.kernel("work", at, at + 5 * MS, at)
+        trace.frame("train.py(9): log", at + 9, at + 5 * MS + 2)
+        trace.op("aten::item", at + 10, at + 5 * MS + 1)
+        trace.launch(at + 11, at + 5 * MS, "cudaStreamSynchronize")
+        trace.kernel("work", at + 5 * MS + idle_us, at + 10 * MS, at + 5 * MS + idle_us - 1)
+
+    return steps_of(fill)
+
+
+def test_host_sync():
+    assert savings(syncing(2 * MS)) == {"host-sync": 2 * MS}
+    assert "`aten::item` at `train.py(9): log`" in found(syncing(2 * MS))["host-sync"].detail
+    assert savings(syncing(400)) == {}
+
+
+def uploading(memory):
+    def fill(trace, at):
+        trace.op("aten::to", at, at + 2 * MS)
+        launch = trace.launch(at, at + 2 * MS, "cudaMemcpyAsync")
+        trace.copy(at, at + 2 * MS, launch, f"Memcpy HtoD ({memory} -> Device)", size=10**7)
+        trace.kernel("work", at + 3 * MS, at + 10 * MS, at + 3 * MS - 1)
+
+    return steps_of(fill)
+
+
+def test_pageable_copy_and_not_host_sync_as_well():
+    assert savings(uploading("Pageable")) == {"pageable-copy": 3 * MS}
+    assert savings(uploading("Pinned")) == {}
+
+
+def launching(kernel_us):
+    def fill(trace, at):
+        for start in range(at, at + 10 * MS, 100):
+            trace.op("aten::add", start, start + 100)
+            trace.kernel("add", start + 100 - kernel_us, start + 100, start + 99 - kernel_us)
+
+    return steps_of(fill)
+
+
+def test_launch_bound_and_not_low_utilization_as_well():
+    assert savings(launching(5)) == {"launch-bound": 9.5 * MS}
+    assert savings(launching(80)) == {}
+
+
+def computing_on_the_cpu(cpu_us):
+    def fill(trace, at):
+        trace.annotation("postprocess", at, at + cpu_us)
+        trace.op("aten::sort", at, at + cpu_us)
+        trace.kernel("work", at + cpu_us, at + 10 * MS, at + cpu_us)
+
+    return steps_of(fill)
+
+
+def test_low_utilization():
+    assert savings(computing_on_the_cpu(7 * MS)) == {"low-utilization": 7 * MS}
+    assert "`postprocess`" in found(computing_on_the_cpu(7 * MS))["low-utilization"].detail
+    assert savings(computing_on_the_cpu(4.5 * MS)) == {}
+
+
+def running(name, grid, registers):
+    launch = {
+        "grid": [grid, 1, 1],
+        "block": [128, 1, 1],
+        "registers per thread": registers,
+        "blocks per SM": grid / 108,
+    }
+    return steps_of(lambda trace, at: trace.kernel(name, at, at + 10 * MS, at, args=launch))
+
+
+def test_low_occupancy():
+    assert savings(running("scan", 27, 32)) == {"low-occupancy": 7.5 * MS}
+    assert "limited by its registers" in found(running("scan", 10_800, 255))["low-occupancy"].detail
+    assert savings(running("scan", 10_800, 64)) == savings(running("sm80_xmma_gemm", 10_800, 255)) == {}
+
+
+def multiplying(dtype, kernel, major=8):
+    def fill(trace, at):
+        trace.op("aten::mm", at, at + 10, dims=dtype and [[64, 64], [64, 64]], dtype=dtype)
+        trace.kernel(kernel, at, at + 10 * MS, at)
+
+    return steps_of(fill, devices=[A100 | {"computeMajor": major}])
+
+
+def test_mixed_precision_saves_at_most_what_the_peaks_allow():
+    assert (
+        savings(multiplying("float", "ampere_sgemm"))
+        == savings(multiplying(None, "ampere_sgemm"))
+        == {"mixed-precision": 9375}
+    )
+    assert savings(multiplying("float", "cutlass_80_tensorop_s1688gemm")) == {"mixed-precision": 5 * MS}
+
+
+@pytest.mark.parametrize(
+    "quiet", [("c10::BFloat16", "unheard_of"), (None, "unheard_of"), ("double", "dgemm"), ("float", "sgemm", 6)]
+)
+def test_no_mixed_precision(quiet):
+    assert savings(multiplying(*quiet)) == {}
+
+
+def reducing(exposed_us, late_us=0, rank=0):
+    def fill(trace, at):
+        computed = at + 10 * MS - exposed_us
+        trace.kernel("work", at, computed, at)
+        trace.nccl("all_reduce", at + 5, computed + late_us, at + 10 * MS)
+        if late_us:
+            trace.annotation("augment", at + 100, at + 100 + late_us)
+
+    return steps_of(fill, rank=rank, world_size=2)
+
+
+def test_exposed_communication():
+    assert savings(reducing(3 * MS)) == {"exposed-communication": 3 * MS}
+    assert savings(reducing(900)) == {}
+
+
+def test_straggler_and_not_exposed_communication_as_well(serve):
+    routes = serve(reducing(3 * MS), reducing(3 * MS, 2.5 * MS, rank=1))
+
+    [finding] = routes.get("findings")["findings"]
+
+    assert (finding["id"], finding["saving_us"]) == ("straggler", 2.5 * MS)
+    assert "rank 1" in finding["title"]
+    assert "`augment`" in finding["detail"]
+    assert "wait for rank 1" in routes.get("overview")["recommendations"]
+    assert [own["id"] for own in routes.get("findings", across_ranks=0)["findings"]] == ["exposed-communication"]
+
+
+def test_no_straggler(serve):
+    assert serve(reducing(900), reducing(900, 400, rank=1)).get("findings") == {"findings": []}
+
+
+def through_gloo(elements, duration_us):
+    def fill(trace, at):
+        trace.kernel("work", at, at + 10 * MS - duration_us, at)
+        shapes = {"Input Dims": [[elements]], "Input type": ["float"]}
+        trace.annotation("gloo:all_reduce", at + 10 * MS - duration_us, at + 10 * MS, tid=2, args=shapes)
+
+    return steps_of(fill)
+
+
+def test_gloo_on_gpu_and_nothing_else_as_well():
+    assert savings(through_gloo(10**6, 6 * MS)) == {"gloo-on-gpu": 6 * MS}
+    assert savings(through_gloo(1, 100)) == {}
+
+
+def replicating(devices):
+    def fill(trace, at):
+        trace.annotation("DataParallel.forward", at, at + 100)
+        for device in range(devices):
+            trace.kernel("work", at, at + 10 * MS, at + device, device=device)
+
+    return steps_of(fill)
+
+
+def test_data_parallel():
+    assert savings(replicating(2)) == {"data-parallel": None}
+    assert savings(replicating(1)) == {}
+
+
+def holding(gib, device=0, name="[memory]"):
+    trace = steps_of(lambda trace, at: None)
+    trace.memory(5, gib * 2**30, address=1, device=device, name=name)
+    return trace
+
+
+def test_memory_pressure():
+    assert savings(holding(37)) == savings(holding(50, name="[OutOfMemory]")) == {"memory-pressure": None}
+    assert savings(holding(35)) == savings(holding(37, device=-1)) == {}
+
+
+def keeping(mib_by_step):
+    def fill(trace, at):
+        trace.annotation("keep", at + 1, at + 9)
+        trace.memory(at + 5, int(mib_by_step[at // (10 * MS)] * 2**20), address=at + 1)
+
+    return steps_of(fill, len(mib_by_step))
+
+
+def test_memory_growth():
+    finding = found(keeping([50, 2, 2, 2]))["memory-growth"]
+    assert "2 MiB a step" in finding.title
+    assert "`keep`" in finding.detail
+    assert savings(keeping([50, 50, 0, 0, 0])) == savings(keeping([0.01] * 4)) == savings(keeping([2, 2])) == {}
+
+
+def with_one_long_step(long_step, extra_us, name):
+    trace, at = TraceBuilder(), 0
+    for step in range(5):
+        extra = extra_us * (step == long_step)
+        trace.step(step, at, at + 10 * MS + extra)
+        trace.op("aten::mm", at, at + 9 * MS)
+        if extra:
+            trace.annotation(name, at + 9 * MS, at + 9 * MS + extra)
+        at += 10 * MS + extra
+    return trace
+
+
+def test_recompilation_and_not_slow_step_as_well():
+    trace = with_one_long_step(3, 40 * MS, "compile_inner (dynamo_timed)")
+    assert savings(trace) == {"recompilation": 8 * MS}
+    assert "step 3" in found(trace)["recompilation"].title
+    assert savings(with_one_long_step(0, 40 * MS, "compile_inner (dynamo_timed)")) == {}
+
+
+def test_slow_step():
+    trace = with_one_long_step(2, 20 * MS, "save_checkpoint")
+    assert savings(trace) == {"slow-step": 4 * MS}
+    assert "Step 2 takes 3.0 times" in found(trace)["slow-step"].title
+    assert "`save_checkpoint`: 20 ms against none" in found(trace)["slow-step"].detail
+    assert savings(with_one_long_step(2, 4 * MS, "save_checkpoint")) == {}
+
+
+def test_the_largest_saving_comes_first_and_those_without_one_last():
+    trace = loading(3 * MS)
+    trace.memory(5, 39 * 2**30, address=1, device=0)
+    for event in trace.events:
+        if event["cat"] == "kernel":
+            event["args"] |= {"grid": [1, 1, 1], "block": [32, 1, 1], "registers per thread": 8, "blocks per SM": 0.01}
+    assert list(found(trace)) == ["low-occupancy", "input-pipeline", "memory-pressure"]

@@ -1,0 +1,102 @@
+"""No parameter and no trace makes a route fail with a 500."""
+
+import random
+
+import pytest
+from builder import LOADER, TraceBuilder, random_training
+from servers import SAMPLES, Local
+
+from torch_tb_profiler.web.query import Query
+from torch_tb_profiler.web.routes import ROUTES
+
+PROFILE = {"run": "simulated_gpu_ddp", "worker": "rank0", "span": "1"}
+NEEDED = {"op_name": "aten::mm", "path": "0", "event": "host:0", "search": "m"}
+NEEDED |= {"lanes": "0:0", "pixels": 100, "ranks": '["rank1"]'}
+BAD = ["../../etc/passwd", "-1", "0", "1e30", "3999999999999999", "nan", "\0", "<b>", "9" * 5000, "٣"]
+
+
+class Recorded(dict):
+    """Notes which parameters a route looks at."""
+
+    def __init__(self, values):
+        super().__init__(values)
+        self.asked = set()
+
+    def get(self, name, default=None):
+        self.asked.add(name)
+        return super().get(name, default)
+
+    def __getitem__(self, name):
+        self.asked.add(name)
+        return super().__getitem__(name)
+
+
+def with_both_sides(profile):
+    return profile | {f"exp_{key}": value for key, value in profile.items()} | NEEDED
+
+
+@pytest.fixture(scope="module")
+def samples():
+    return Local(SAMPLES, **with_both_sides(PROFILE))
+
+
+@pytest.mark.parametrize("route", sorted(ROUTES))
+def test_a_bad_parameter_is_named(samples, route):
+    values = Recorded({key: str(value) for key, value in samples.defaults.items()})
+    ROUTES[route](Query(samples.library, values))
+
+    for name in sorted(values.asked):
+        for value in BAD:
+            response = samples.client.get(route, query_string=samples.defaults | {name: value})
+            assert response.status_code in (200, 400, 404), (name, value)
+            assert response.headers["X-Content-Type-Options"] == "nosniff"
+            if response.status_code != 200:
+                assert name.removeprefix("exp_") in response.json["error"], (name, value)
+
+
+def test_a_missing_parameter_and_an_unknown_route():
+    routes = Local(SAMPLES)
+    assert routes.request("overview", run="ddp_gloo") == (400, {"error": "worker: this parameter is required"})
+    assert routes.request("../plugin.py")[0] == 404
+
+
+def lone(add):
+    add(trace := TraceBuilder())
+    return trace
+
+
+SPARSE = {
+    "operator": lone(lambda trace: trace.op("aten::mm", 0, 0)),
+    "kernel": lone(lambda trace: trace.kernel("gemm", 0, 0)),
+    "copy": lone(lambda trace: trace.copy(0, 5, 0)),
+    "frame": lone(lambda trace: trace.frame("a.py(1): f", 0, 5)),
+    "step": lone(lambda trace: trace.step(1, 0, 5)),
+    "loader": lone(lambda trace: trace.annotation(LOADER, 0, 5)),
+    "release": lone(lambda trace: trace.memory(0, -5, 1)),
+    "out of memory": lone(lambda trace: trace.memory(0, 5, 1, 0, name="[OutOfMemory]")),
+    "collective": lone(lambda trace: trace.annotation("gloo:barrier", 0, 0)),
+    "communication kernel": lone(lambda trace: trace.kernel("ncclKernel", 0, 5)),
+} | {f"random {seed}": random_training(random.Random(seed), steps=seed + 1) for seed in range(5)}
+
+
+@pytest.mark.parametrize("name", SPARSE)
+def test_every_route_copes_with_a_sparse_trace_and_an_empty_selection(serve, name):
+    routes = serve(SPARSE[name], SPARSE["random 1"])
+    routes.defaults = with_both_sides(routes.defaults) | {"exp_worker": "rank1"}
+
+    for selection in ({}, {"start_us": 1e7, "end_us": 2e7}, {"start_us": 0.5, "end_us": 700}):
+        statuses = {
+            route: routes.client.get(route, query_string=routes.defaults | selection).status_code for route in ROUTES
+        }
+        assert {route for route, status in statuses.items() if status not in (200, 404)} == set()
+
+
+def test_names_stay_text_in_the_html_fields_of_the_original(serve):
+    trace = TraceBuilder()
+    trace.step(1, 0, 10_000)
+    trace.annotation("enumerate(DataLoader)#<img src=x onerror=alert(1)>.__next__", 0, 9000)
+
+    recommendations = serve(trace).get("overview")["recommendations"]
+
+    assert "&lt;img src=x" in recommendations
+    assert "<img" not in recommendations
