@@ -125,6 +125,7 @@ def test_a_script_needs_no_main_guard_and_imports_neither_tensorboard_nor_torch(
     (script := tmp_path / "script.py").write_text(
         "import sys, torch_tb_profiler\n"
         "assert 'pandas' not in sys.modules\n"
-        f"print(torch_tb_profiler.load_run({str(SIMULATED)!r}).straggler().rank, {{'torch', 'tensorboard'}} & set(sys.modules))"
+        f"run = torch_tb_profiler.load_run({str(SIMULATED)!r})\n"
+        "print(run.straggler().rank, {'torch', 'tensorboard'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, script], text=True) == "2 set()\n"

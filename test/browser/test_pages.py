@@ -138,7 +138,8 @@ def test_diff_leads_with_the_change_and_drills_down(visit):
     expect(frame.get_by_label("New run")).to_have_value("loader_slow")
     expect(card(frame, "By role").get_by_role("listitem").first).to_contain_text("DataLoader")
 
-    rows(frame, "aligned calls").filter(has_text="nn.Module: Sequential_0").click(position={"x": 5, "y": 5})
+    for name in ("forward", "nn.Module: Sequential_0"):
+        rows(frame, "aligned calls").filter(has_text=name).click(position={"x": 5, "y": 5})
 
     expect(rows(frame, "aligned calls").first).to_contain_text("Conv2d_0")
     expect(rows(frame, "operators inside").first).to_contain_text("aten::")
@@ -201,7 +202,8 @@ def test_the_report_renders_from_a_file(page, tmp_path):
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs" / "gpu").symlink_to(SAMPLES / GPU_RUN)
     trace_of_markup().write(tmp_path / "logs" / "markup" / "trace.json")
-    assert main(["report", str(tmp_path / "logs"), "-o", str(report := tmp_path / "report.html")]) == 0
+    report = tmp_path / "report.html"
+    assert main(["report", str(tmp_path / "logs"), "-o", str(report)]) == 0
     requests = []
     page.on("request", lambda request: requests.append(request.url))
 

@@ -59,14 +59,13 @@ def test_the_api_the_command_line_and_the_plugin_run_on_it(dask, capsys, monkeyp
     address, local = client.scheduler.address, profiler.load_run(RUN)
     waits_us = local.ranks().wait_us.tolist()
 
-    with distributed.get_task_stream(client) as tasks:
-        assert tables(profiler.load_run(RUN, executor=client.get_executor())) == tables(local)
-        assert main(["export", str(RUN), "ranks", "--format=json", "--scheduler", address]) == 0
-        assert [row["wait_us"] for row in json.loads(capsys.readouterr().out)] == waits_us
-        monkeypatch.setenv("TORCH_PROFILER_SCHEDULER", address)
-        assert [row["wait_us"] for row in Local(RUN, run=RUN.name, span=1).get("distributed/ranks")["data"]] == waits_us
+    assert tables(profiler.load_run(RUN, executor=client.get_executor())) == tables(local)
+    assert main(["export", str(RUN), "ranks", "--format=json", "--scheduler", address]) == 0
+    assert [row["wait_us"] for row in json.loads(capsys.readouterr().out)] == waits_us
+    monkeypatch.setenv("TORCH_PROFILER_SCHEDULER", address)
+    assert [row["wait_us"] for row in Local(RUN, run=RUN.name, span=1).get("distributed/ranks")["data"]] == waits_us
 
-    assert len(tasks.data) == 3 * 4
+    assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 3 * 4
 
 
 def test_a_worker_that_is_killed_midway_changes_nothing(dask, tmp_path):

@@ -4,12 +4,12 @@ from builder import LOADER, TraceBuilder
 NEW = {"exp_run": "run", "exp_worker": "rank1", "exp_span": "1"}
 
 
-def training(steps, product_us, extra):
+def training(steps, product_us, extra, loader=LOADER):
     trace = TraceBuilder()
     for step in range(steps):
         at = 1000 * step
         trace.step(step, at, at + 300 + product_us)
-        trace.annotation(LOADER, at + 1, at + 11)
+        trace.annotation(loader, at + 1, at + 11)
         trace.module("Net_0", at + 20, at + 100 + product_us)
         trace.module("Head_0", at + 30, at + 50 + product_us)
         product = trace.op("aten::mm", at + 40, at + 40 + product_us)
@@ -20,7 +20,7 @@ def training(steps, product_us, extra):
 
 @pytest.fixture
 def routes(serve):
-    return serve(training(3, 100, "aten::relu"), training(5, 400, "aten::gelu"))
+    return serve(training(3, 100, "aten::relu"), training(5, 400, "aten::gelu", "## next_batch ##"))
 
 
 def changes(routes, by):
@@ -51,7 +51,7 @@ def test_steps_line_up_in_order_over_all_threads(routes):
     root = routes.get("diff", **NEW)
     backward = "autograd::engine::evaluate_function: MmBackward0"
 
-    assert labels(root)[:3] == [(LOADER, LOADER), ("nn.Module: Net_0",) * 2, (backward, backward)]
+    assert labels(root)[:3] == [(LOADER, "## next_batch ##"), ("nn.Module: Net_0",) * 2, (backward, backward)]
     assert [left for left, _ in labels(root)[9:]] == ["Blank", "Blank"]
     assert [{agg["name"]: agg["calls"] for agg in root[side]["aggs"]}["aten::mm"] for side in ("left", "right")] == [
         3,

@@ -96,13 +96,15 @@ def _aligned(left: Stretch, right: Stretch) -> list[Pair]:
 
 
 def _matches(left: Stretch, right: Stretch, up_to: HostKind) -> list[tuple[int, int]]:
-    def anchors(side: Stretch) -> tuple[list[int], list[str]]:
-        host = side.trace.host
-        # A collective's own thread may start it before or after any other call.
-        is_anchor = (host.kind[side.rows] <= up_to) & (side.trace.name_tags[host.name[side.rows]] & Tag.COLLECTIVE == 0)
-        positions = np.flatnonzero(is_anchor)
-        return positions.tolist(), [side.trace.names[name] for name in host.name[side.rows[positions]].tolist()]
-
-    (left_at, left_names), (right_at, right_names) = anchors(left), anchors(right)
-    matcher = SequenceMatcher(None, left_names, right_names, autojunk=len(right_names) > _EXACT_UP_TO)
+    (left_at, left_keys), (right_at, right_keys) = _anchors(left, up_to), _anchors(right, up_to)
+    matcher = SequenceMatcher(None, left_keys, right_keys, autojunk=len(right_keys) > _EXACT_UP_TO)
     return [(left_at[a + i], right_at[b + i]) for a, b, size in matcher.get_matching_blocks() for i in range(size)]
+
+
+def _anchors(side: Stretch, up_to: HostKind) -> tuple[list[int], list[str]]:
+    """Positions and names. Any loader matches any other, since its name changes with `num_workers`."""
+    trace, names = side.trace, side.trace.host.name[side.rows]
+    # A collective's own thread may start it before or after any other call.
+    positions = np.flatnonzero((trace.host.kind[side.rows] <= up_to) & (trace.name_tags[names] & Tag.COLLECTIVE == 0))
+    keys = ["" if trace.name_tags[name] & Tag.LOADER else trace.names[name] for name in names[positions].tolist()]
+    return positions.tolist(), keys

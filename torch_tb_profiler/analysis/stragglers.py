@@ -21,6 +21,8 @@ _RANKS_COMPARED = 64
 class Straggler:
     worker: str
     rank: int | None
+    peer: str
+    """A worker that waits for it."""
     delay_ns: float
     """How much longer the median other rank waits, in the median step."""
     step_ns: float
@@ -74,7 +76,8 @@ def straggler(job: Job) -> Straggler | None:
     worker, others = list(job.ranks)[index], candidates[candidates != index]
     usual = [_costs(job, other) for other in others[:: len(others) // _RANKS_COMPARED + 1].tolist()]
     found = causes(_costs(job, index), usual, delay_ns)
-    return Straggler(worker, job.ranks[worker].rank, delay_ns, step_ns, late_steps, len(own_ns), found)
+    peer = list(job.ranks)[others[0]]
+    return Straggler(worker, job.ranks[worker].rank, peer, delay_ns, step_ns, late_steps, len(own_ns), found)
 
 
 def _costs(job: Job, index: int) -> dict[Label, float]:

@@ -165,7 +165,7 @@ def straggler_record(found: Straggler) -> Json:
     ]
     times = {"delay_us": us(found.delay_ns), "step_us": us(found.step_ns)}
     counts = {"late_steps": found.late_steps, "steps": found.steps}
-    return {"worker": found.worker, "rank": found.rank} | times | counts | {"causes": causes}
+    return {"worker": found.worker, "rank": found.rank, "peer": found.peer} | times | counts | {"causes": causes}
 
 
 def summary_reply(job: Job) -> Json:

@@ -75,9 +75,8 @@ def _json(payload: object, status: int = 200) -> Response:
 
 
 def _bundle(request: Request) -> Response:
-    response = Response((STATIC / "index.js").read_bytes(), content_type="text/javascript; charset=utf-8")
-    response.add_etag()
-    return response.make_conditional(request)
+    """Never a 304: that has no content type, and TensorBoard warns about it."""
+    return Response((STATIC / "index.js").read_bytes(), content_type="text/javascript; charset=utf-8")
 
 
 def _unknown(request: Request) -> Response:

@@ -10,6 +10,7 @@ export interface JobSummary {
   communication_us: number;
   straggler: {
     worker: string;
+    peer: string;
     rank: number | null;
     delay_us: number;
     late_steps: number;
@@ -37,7 +38,7 @@ export function DistributedAnswer({ job, hasLinks }: { job: JobSummary; hasLinks
           ) : (
             "No one annotation or operator explains it."
           )}{" "}
-          {hasLinks && <Link to={{ view: "Trace", worker: straggler.worker }}>Its timeline →</Link>}
+          {hasLinks && <Link to={{ view: "Trace", worker: straggler.worker, ranks: JSON.stringify([straggler.peer]) }}>Beside another rank →</Link>}
         </Answer>
       )}
       <Answer>

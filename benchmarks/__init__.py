@@ -1,0 +1,1 @@
+"""Measures the figures of docs/performance.md. Run it as `python -m benchmarks`."""
