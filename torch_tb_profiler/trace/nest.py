@@ -118,12 +118,11 @@ def _leap(parent: Ints, ends: Ints, rows: Ints, needed: Ints) -> Ints:
 
 def nearest(parent: Ints, is_wanted: Mask) -> Ints:
     """For each row, the closest wanted row among itself and its ancestors, or NONE."""
-    found = np.where(is_wanted, np.arange(len(parent), dtype=np.int32), parent)
-    climbing = np.flatnonzero(found >= 0)
-    while len(climbing := climbing[~is_wanted[found[climbing]]]):
-        found[climbing] = found[found[climbing]]
-        climbing = climbing[found[climbing] >= 0]
-    return found
+    # Pointer doubling. A wanted row points to itself, and so does NONE, as the extra last row.
+    found = np.append(np.where(is_wanted, np.arange(len(parent)), parent), NONE)
+    while not np.array_equal(further := found.take(found), found):
+        found = further
+    return found[:-1].astype(np.int32)
 
 
 def outermost(tree: Tree, is_wanted: Mask) -> Mask:
