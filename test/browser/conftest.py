@@ -38,7 +38,7 @@ def page(chromium, problems):
     with chromium.new_context(viewport={"width": 1280, "height": 900}) as context:
         context.route(lambda url: not url.startswith("http://127.0.0.1:"), guard)
         page = context.new_page()
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("console", lambda said: said.type == "error" and problems.append(f"{said.text} {said.location['url']}"))
         page.on("pageerror", lambda error: problems.append(str(error)))
         yield page
 

@@ -38,7 +38,11 @@ export function DistributedAnswer({ job, hasLinks }: { job: JobSummary; hasLinks
           ) : (
             "No one annotation or operator explains it."
           )}{" "}
-          {hasLinks && <Link to={{ view: "Trace", worker: straggler.worker, ranks: JSON.stringify([straggler.peer]) }}>Beside another rank →</Link>}
+          {hasLinks && (
+            <Link to={{ view: "Trace", worker: straggler.worker, ranks: JSON.stringify([straggler.peer]) }}>
+              Beside another rank →
+            </Link>
+          )}
         </Answer>
       )}
       <Answer>
