@@ -138,10 +138,10 @@ def test_diff_leads_with_the_change_and_drills_down(visit):
     expect(frame.get_by_label("New run")).to_have_value("loader_slow")
     expect(card(frame, "By role").get_by_role("listitem").first).to_contain_text("DataLoader")
 
-    for name in ("forward", "nn.Module: Sequential_0"):
+    for name in ("forward", "nn.Module: ConvNet_0"):
         rows(frame, "aligned calls").filter(has_text=name).click(position={"x": 5, "y": 5})
 
-    expect(rows(frame, "aligned calls").first).to_contain_text("Conv2d_0")
+    expect(rows(frame, "aligned calls").first).to_contain_text("Sequential_0")
     expect(rows(frame, "operators inside").first).to_contain_text("aten::")
 
 
@@ -186,7 +186,8 @@ def test_markup_stays_text_and_a_bad_file_is_named_under_a_path_prefix(visit, pa
                 expect(frame.locator(f".view-{view}")).to_contain_text(MARKUP)
             expect(frame.locator("img")).to_have_count(0)
         page.goto("about:blank")
-    problems[:] = [problem for problem in problems if "status of 422" not in problem]
+    # The bad file is refused, and TensorBoard's own page misses its fonts under a prefix.
+    problems[:] = [problem for problem in problems if not re.search("status of 422|/font-roboto/", problem)]
 
 
 def test_the_ui_without_tensorboard_says_how_to_record_until_a_trace_appears(page, tmp_path):
