@@ -25,7 +25,8 @@ type Row = { name: string; path?: string; status?: string } & Record<
 > & { baseCalls?: number; nextCalls?: number };
 
 const MOST_CHILDREN = 2000;
-const labelOf = ({ left, right }: Node) => (left.name === "Blank" ? right : left).label;
+const labelOf = ({ left, right }: Node) =>
+  [...new Set([left, right].filter(({ name }) => name !== "Blank").map(({ label }) => label))].join(" → ");
 
 function rowOf(name: string, [base, next]: [number, number], [baseDevice, nextDevice]: [number, number]): Row {
   return { name, base, next, change: next - base, baseDevice, nextDevice, changeDevice: nextDevice - baseDevice };

@@ -138,7 +138,8 @@ function DiffAnswer({ summary: { step, changes } }: { summary: DiffSummary }) {
         : leaders.map(({ name, change_us }, index) => (
             <span key={index}>
               {index ? (index < leaders.length - 1 ? ", " : " and ") : "It changes most in "}
-              <b title={name}>{shortName(name)}</b> ({signed(time)(change_us)}){index === leaders.length - 1 && "."}
+              <b title={name}>{shortName(name).replace(/^(.{48}).{4,}/s, "$1…")}</b> ({signed(time)(change_us)})
+              {index === leaders.length - 1 && "."}
             </span>
           ))}
     </Answer>
