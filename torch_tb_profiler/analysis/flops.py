@@ -9,8 +9,6 @@ from math import prod
 from torch_tb_profiler.trace.inputs import Inputs
 from torch_tb_profiler.trace.vocabulary import DTYPE_BYTES
 
-Shape = tuple[int, ...]
-
 
 @dataclass(frozen=True)
 class Work:
