@@ -13,6 +13,10 @@ def plural(count: float, noun: str) -> str:
     return f"{round(count, 1):,.10g} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(names: list[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def duration(nanoseconds: float) -> str:
     return _scaled(nanoseconds, 1000, ["ns", "µs", "ms", "s"])
 

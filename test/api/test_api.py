@@ -73,10 +73,7 @@ def test_a_table_without_data_keeps_its_columns(tmp_path, name):
     )
 
     assert len(full) > 0
-    assert name == "steps" or (len(empty), list(empty)) == (
-        0,
-        [key for key in full if key != "flops_per_s" or name == "roofline"],
-    )
+    assert (len(empty), list(empty)) == (name == "steps", list(full))
 
 
 def test_a_run_on_any_executor():

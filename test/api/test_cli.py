@@ -34,8 +34,8 @@ def test_the_api_the_command_line_and_the_routes_agree(cli):
     profile = run.profile().select(steps=(2, 4))
     routes.defaults |= {"first_step": 2, "last_step": 4}
 
-    def exported(table, column):
-        rows = csv.DictReader(io.StringIO(cli("export", SIMULATED, table, "--worker=rank0", "--steps=2:4")[1]))
+    def exported(table, column, worker=("--worker=rank0",)):
+        rows = csv.DictReader(io.StringIO(cli("export", SIMULATED, table, *worker, "--steps=2:4")[1]))
         return [float(row[column]) for row in rows]
 
     operators = [row["device_self_duration"] for row in routes.get("operation/table")["data"]]
@@ -43,7 +43,7 @@ def test_the_api_the_command_line_and_the_routes_agree(cli):
     kernels = [row[3] for row in routes.get("kernel/table", group_by="Kernel")["data"]["rows"]]
     assert kernels == profile.kernels().total_us.tolist() == exported("kernels", "total_us")
     waits = [wait for _, wait in routes.get("distributed/waittime")["data"]["all"].values()]
-    assert waits == run.select(steps=(2, 4)).ranks().wait_us.tolist() == exported("ranks", "wait_us")
+    assert waits == run.select(steps=(2, 4)).ranks().wait_us.tolist() == exported("ranks", "wait_us", ())
 
     [summary] = json.loads(cli("summary", SIMULATED, "--steps=2:4", "--json")[1])["runs"]
     assert summary["step_time"] == routes.get("overview")["step_time"]

@@ -70,7 +70,7 @@ def test_occupancy_is_within_a_point_of_kinetos(public_traces, run):
         ("cpu/memory_leak", ["memory-growth"], ["4 MiB", "keep_history"]),
         ("cpu/compile", ["recompilation"], ["step 4"]),
         ("cpu/cpu_train", [], []),
-        ("cpu/ddp_gloo", [], []),
+        ("cpu/ddp_gloo", ["exposed-communication"], []),
         ("gpu/h100_bert", ["launch-bound"], []),
         ("gpu/h100_qwen", [], []),
         ("gpu/mi300_resnet_ddp", ["exposed-communication"], []),

@@ -271,3 +271,68 @@ def test_the_largest_saving_comes_first_and_those_without_one_last():
         if event["cat"] == "kernel":
             event["args"] |= {"grid": [1, 1, 1], "block": [32, 1, 1], "registers per thread": 8, "blocks per SM": 0.01}
     assert list(found(trace)) == ["low-occupancy", "input-pipeline", "memory-pressure"]
+
+
+def test_a_background_loader_does_not_hide_that_the_job_is_launch_bound():
+    trace = launching(5)
+    for at in (0, 10 * MS, 20 * MS):
+        trace.annotation(LOADER, at, at + 8 * MS, tid=2)
+    assert savings(trace) == {"launch-bound": 9.5 * MS}
+
+
+def test_gpus_that_take_turns():
+    def fill(trace, at):
+        trace.kernel("first half", at, at + 4.5 * MS, at)
+        trace.kernel("second half", at + 4.5 * MS, at + 9 * MS, at + 4.5 * MS, device=1)
+
+    assert "take turns" in found(steps_of(fill))["low-utilization"].fix
+
+
+def test_faster_kernels_save_nothing_beyond_the_hosts_own_work():
+    trace = multiplying("float", "ampere_sgemm")
+    for at in (0, 10 * MS, 20 * MS):
+        trace.op("aten::sort", at + 10, at + 8 * MS + 1)
+    assert savings(trace) == {"mixed-precision": 2 * MS}
+
+
+def with_a_checkpoint(saver, rank=0):
+    """In step 2 of 5, the rank `saver` stops for 50 ms, and any other waits for it."""
+    trace, at = TraceBuilder(rank, 2), 0
+    for step in range(5):
+        stall = 50 * MS * (step == 2)
+        trace.step(step, at, at + 10 * MS + stall)
+        trace.kernel("work", at, at + 9.9 * MS, at)
+        if rank == saver and stall:
+            trace.annotation("save_checkpoint", at + 9.9 * MS, at + 9.9 * MS + stall)
+        trace.nccl("all_reduce", at + 5, at + 9.9 * MS + stall * (rank == saver), at + 10 * MS + stall)
+        at += 10 * MS + stall
+    return trace
+
+
+@pytest.mark.parametrize("saver", [0, 1])
+def test_one_stall_on_any_rank_is_one_finding(serve, saver):
+    [finding] = serve(with_a_checkpoint(saver), with_a_checkpoint(saver, rank=1)).get("findings")["findings"]
+
+    assert (finding["id"], finding["saving_us"]) == ("slow-step", 10 * MS)
+    assert f"wait for rank {saver}" in finding["detail"]
+    assert "`save_checkpoint`" in finding["detail"]
+
+
+def test_a_straggler_with_a_slow_loader_is_one_finding_on_its_own_trace_too(serve):
+    def rank_with(rank, loader_us):
+        def fill(trace, at):
+            trace.annotation(LOADER, at, at + loader_us)
+            trace.kernel("work", at + loader_us, at + loader_us + 5 * MS, at + loader_us)
+            trace.nccl("all_reduce", at + loader_us + 5, at + loader_us + 5 * MS, at + 10 * MS)
+
+        return steps_of(fill, rank=rank, world_size=2)
+
+    [finding] = serve(rank_with(0, 4.9 * MS), rank_with(1, 100)).get("findings")["findings"]
+
+    assert finding["id"] == "straggler"
+    assert "num_workers" in finding["fix"]
+
+
+def test_a_window_that_grazes_other_steps_does_not_dilute_the_saving():
+    [finding] = findings(loading(7 * MS).scope(start_ns=10_000_000 - 1000, end_ns=20_000_000))
+    assert finding.saving_us == pytest.approx(7 * MS, rel=0.001)

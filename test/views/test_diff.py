@@ -67,3 +67,22 @@ def test_drilling_down(routes):
     node = routes.get("diffnode", path="0-1-0-0", **NEW)
     assert (node["left"]["duration"], node["right"]["duration"], node["children"]) == (100, 400, [])
     assert routes.request("diffnode", path="0-1-9", **NEW) == (404, {"error": "path: there is no such node"})
+
+
+def products(durations_us, name="aten::mm"):
+    trace, at = TraceBuilder(), 0
+    for step, duration in enumerate(durations_us):
+        trace.step(step, at, at + duration)
+        trace.op(name if duration < 100_000 else "aten::copy_", at, at + duration)
+        at += duration
+    return trace
+
+
+def test_one_slow_step_does_not_skew_the_causes(serve):
+    routes = serve(products([10_000] * 4 + [500_000]), products([12_000] * 5))
+    assert changes(routes, "operator") == [("aten::mm", 2000, "")]
+
+
+def test_steps_that_alternate_are_not_noise(serve):
+    step = serve(products([100, 200] * 5), products([140, 280] * 5)).get("diff/summary", **NEW)["step"]
+    assert (step["change_percent"], step["noise_us"], step["exceeds_noise"]) == (40, 0, True)

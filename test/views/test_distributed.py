@@ -162,12 +162,12 @@ def test_a_kernel_outside_any_range_is_a_collective(serve):
     assert row[:5] == ["symm_mem::multimem_all_reduce_", 1, 1000, 1000, 30]
 
 
-def job_with_delays(delays_us):
-    """Per step, how late rank 2 of 4 is."""
+def job_with_delays(delays_us, late=(2,)):
+    """Per step, how late some of 4 ranks are."""
     ranks = [rank_of(number, 4, len(delays_us)) for number in range(4)]
     for number, trace in enumerate(ranks):
         for step, delay in enumerate(delays_us):
-            at, own = 1000 * step, delay * (number == 2)
+            at, own = 1000 * step, delay * (number in late)
             trace.annotation("prepare", at + 1, at + 20 + own)
             trace.annotation("tokenize", at + 2, at + 12 + own)
             trace.kernel("gemm", at + 50 + own, at + 100 + own, at + 25 + own)
@@ -200,3 +200,45 @@ def test_a_wait_behind_computation_makes_no_straggler(serve):
 
     assert waits(routes)["rank0"] == [100, 400]
     assert routes.get("distributed/summary")["straggler"] is None
+
+
+def test_a_kernel_that_was_launched_before_the_recording_is_in_no_step(serve):
+    trace = rank_of(0)
+    trace.kernel("ncclDevKernel_Generic", 10, 400)
+    trace.nccl("all_reduce", 1, 500, 600)
+
+    assert waits(serve(trace)) == {"rank0": [100, 0]}
+
+
+def test_waiting_in_a_blocking_collective_is_no_computation(serve):
+    trace = rank_of(0, backend="gloo")
+    trace.op("aten::mm", 0, 100)
+    trace.op("c10d::allgather_", 100, 400)
+    trace.annotation("gloo:all_gather", 110, 390, tid=2)
+
+    assert serve(trace).get("distributed/overlap")["data"]["all"] == {"rank0": [100, 0, 280, 620]}
+
+
+def test_ranks_that_number_their_steps_differently_are_compared_in_order(serve):
+    ranks = job_with_delays([300, 300, 300])
+    for number, trace in enumerate(ranks):
+        for event in trace.events:
+            event["name"] = event["name"].replace("ProfilerStep#", f"ProfilerStep#{number + 1}0")
+    routes = serve(*ranks)
+
+    assert (routes.get("distributed/summary")["straggler"]["rank"], notes(routes)) == (2, "")
+    assert routes.request("distributed/summary", first_step=103, last_step=101)[0] == 400
+
+
+def test_all_the_ranks_of_a_slow_host_are_named(serve):
+    found = serve(*job_with_delays([300, 300, 300], late=(2, 3))).get("distributed/summary")["straggler"]
+    assert (found["worker"], found["as_late"], found["peer"]) == ("rank2", ["rank3"], "rank0")
+
+
+def test_what_one_rank_cannot_show_is_absent(serve):
+    trace = rank_of(0, backend="gloo")
+    trace.annotation("gloo:all_reduce", 10, 20)
+    routes = serve(trace)
+
+    assert routes.get("distributed/ranks")["data"][0]["wait_us"] is None
+    assert routes.get("distributed/operations")["data"][0]["total_bytes"] is None

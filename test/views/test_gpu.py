@@ -233,3 +233,22 @@ def test_an_unknown_device_has_rates_only_until_the_user_gives_its_peaks(serve, 
 )
 def test_device_names_match_by_whole_words(name, source):
     assert getattr(peaks_of(name), "source", None) == (source and f"{source} data sheet")
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "tensor_cores"),
+    [
+        ("void fbgemm_gpu::permute_2D_data_kernel<true>", "Other", "No"),
+        ("split_embedding_codegen_forward_kernel<fbgemm_gpu::Half>", "Embedding", "No"),
+        ("SubTensorOpWithScalar1d", "Elementwise", "No"),
+        ("nvjet_tst_128x256_64x4_2x1_v_bz_TNT", "GEMM", "Yes"),
+        ("sm90_xmma_fprop_implicit_gemm_bf16bf16", "Convolution", "Yes"),
+        ("pytorch_flash::flash_fwd_kernel<Flash_fwd_kernel_traits>", "Attention", "Yes"),
+        ("sm80_xmma_gemm_f32f32_f32f32_f32_nn_n_tilesize32x32x8_stage3_ffma_aligna4", "GEMM", "No"),
+    ],
+)
+def test_what_a_kernels_name_says(serve, name, family, tensor_cores):
+    (trace := TraceBuilder()).kernel(name, 0, 5)
+    routes = serve(trace)
+    assert routes.get("gpu/time")["families"][0]["name"] == family
+    assert routes.get("kernel/table", group_by="Kernel")["data"]["rows"][0][1] == tensor_cores

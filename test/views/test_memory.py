@@ -120,3 +120,16 @@ def test_thinning_keeps_the_peak(serve, seed):
 
     assert len(points) <= 100
     assert max(point[1] for point in points) == max(sizes)
+
+
+def test_without_addresses_a_release_pairs_with_the_latest_allocation_of_its_size(serve):
+    trace = TraceBuilder()
+    trace.op("aten::mm", 0, 10)
+    for time, size in enumerate([-7, 100, 100, 30, -100, 500, -30, -100], 1):
+        trace.memory(time, size, address=0)["args"].pop("Total Allocated")
+    routes = serve(trace)
+
+    blocks = [row[1:4] for row in routes.get("memory_events", **IN_BYTES)["rows"]["CPU"]]
+    assert blocks == [[7, None, 1], [100, 2, 8], [100, 3, 5], [30, 4, 7], [500, 6, None]]
+    peak = routes.get("memory/summary")["peak"]
+    assert peak["allocated_bytes"] == peak["holders"]["operator"][0]["size_bytes"] == 630

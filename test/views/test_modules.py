@@ -109,3 +109,12 @@ def test_a_flame_is_never_wider_than_its_parent(seed, by_device):
 
     assert all(parent < node for node, parent in enumerate(found.parent))
     assert (sum_by(found.parent, found.time_ns, len(found.parent)) <= found.time_ns).all()
+
+
+def test_reentrant_checkpointing_keeps_the_backward_time(serve):
+    trace = TraceBuilder()
+    trace.backward(trace.op("CheckpointFunction", 0, 10), "CheckpointFunctionBackward", 100, 200)
+    trace.module("Linear_0", 110, 130, tid=2)
+    trace.backward(trace.op("aten::mm", 115, 125, tid=2), "MmBackward0", 140, 180)
+
+    assert flat(serve(trace).get("module")["data"], "backward_host_duration") == {"Linear_0": [40]}

@@ -10,11 +10,8 @@ from torch_tb_profiler.analysis.modules import module_name, module_tag, module_t
 from torch_tb_profiler.analysis.operators import Grouping, operator_stats
 from torch_tb_profiler.analysis.roles import breakdown
 from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.variation import FEWEST_STEPS, step_noise_ns, usual
 from torch_tb_profiler.arrays import Array, Floats, Groups, Mask
-
-FEWEST_STEPS = 3
-# Turns a median absolute deviation into a standard deviation, for normal noise.
-_MAD_TO_DEVIATION = 1.4826
 
 
 class Subject(Enum):
@@ -43,7 +40,7 @@ class Changes:
 
 
 def changes(base: Scope, new: Scope, subject: Subject) -> Changes:
-    sides = [_per_step(scope.in_steps(), subject) for scope in (base, new)]
+    sides = [_per_step(usual(scope.in_steps()), subject) for scope in (base, new)]
     names = sorted(sides[0].keys() | sides[1].keys())
     figures = np.array([[side.get(name, [0, 0, 0]) for name in names] for side in sides], float).reshape(2, -1, 3)
     is_present = np.array([[name in side for name in names] for side in sides], bool)
@@ -55,7 +52,9 @@ def _per_step(scope: Scope, subject: Subject) -> dict[str, list[float]]:
     trace = scope.trace
     figures: list[Array]
     if subject is Subject.ROLE:
-        return {role.value: [0, time_ns.mean(), 0] for role, time_ns in breakdown(scope).role_ns.items()}
+        return {
+            role.value: [0, time_ns.sum() / scope.step_count, 0] for role, time_ns in breakdown(scope).role_ns.items()
+        }
     if subject is Subject.KERNEL:
         kernels = kernel_stats(scope, False)
         names, figures = trace.device.name[kernels.slowest], [kernels.calls, 0 * kernels.calls, kernels.total_ns]
@@ -72,7 +71,7 @@ def _per_step(scope: Scope, subject: Subject) -> dict[str, list[float]]:
         names = trace.host.name[tree.first[by_name.first]]
         figures = [by_name.sum(values) for values in (tree.calls, host_ns, device_ns)]
     texts = (module_name(trace.names[name]) for name in names.tolist())
-    return dict(zip(texts, (np.column_stack(figures) / len(scope.steps)).tolist(), strict=True))
+    return dict(zip(texts, (np.column_stack(figures) / scope.step_count).tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -107,8 +106,3 @@ def step_change(base: Scope, new: Scope) -> StepChange:
     base_ns, new_ns = (float(np.median(side)) for side in sides)
     noise_ns = max(map(step_noise_ns, sides)) if min(map(len, sides)) >= FEWEST_STEPS else None
     return StepChange(base_ns, new_ns, len(base.steps), len(new.steps), noise_ns)
-
-
-def step_noise_ns(duration: Array) -> float:
-    """The standard deviation of the step time, estimated so that a few outliers do not inflate it."""
-    return _MAD_TO_DEVIATION * float(np.median(np.abs(duration - np.median(duration))))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from torch_tb_profiler.analysis.memo import memoised
+from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.steps import Steps
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, lookup, take
 from torch_tb_profiler.trace.inputs import parse_inputs
 from torch_tb_profiler.trace.model import HostKind, Message, Tag, Trace
@@ -25,6 +27,7 @@ _OPERATIONS = {
         "recv": r":recv",
     }.items()
 }
+_WRAPPER = re.compile(r"_?c10d(_functional)?::|record_param_comms")
 _KERNEL_NAME = re.compile(r"(?:void )?([\w:]+)")
 
 
@@ -55,6 +58,8 @@ class Collectives:
     kinds: list[CollectiveKind]
     kind: Ints
     issued: Ints
+    is_launched: Mask
+    """False for a kernel that was launched before the recording. It counts as issued when it starts."""
     start: Ints
     end: Ints
     """Those of its kernels or, without any, of its host range."""
@@ -74,6 +79,20 @@ class Collectives:
     def has_kernel(self) -> Mask:
         found: Mask = self.kernel != NONE
         return found
+
+    def step(self, steps: Steps) -> Ints:
+        """The step that issued each or, where that is not recorded, the one that it ran in."""
+        return np.where(self.is_launched, steps.at_host_time(self.issued), steps.at_time(self.start))
+
+    def is_in(self, scope: Scope) -> Mask:
+        return np.where(self.is_launched, scope.holds(self.issued), take(scope.has_device, self.kernel, False))
+
+
+def is_waiting(trace: Trace) -> Mask:
+    """Per host event: whether it is a collective, or an operator that only issues one or waits for it."""
+    is_wrapper = trace.by_name(trace.host.name, lambda name: _WRAPPER.match(name) is not None, np.bool_)
+    found: Mask = is_wrapper | trace.tagged(Tag.COLLECTIVE)
+    return found
 
 
 @memoised
@@ -119,8 +138,20 @@ def _described(trace: Trace, row: Ints, kernel: Ints, issued: Ints, start: Ints,
         described.append([NONE if value is None or value >= 2**62 else value for value in values])
     kind_id, input_bytes, message_bytes, sequence = np.array(described, np.int64).reshape(-1, 4)[alike.of_row].T.copy()
     numbers = _step_numbers(trace, issued)
+    is_launched = (row != NONE) | (take(device.anchor, kernel) != NONE)
     return Collectives(
-        list(kinds), kind_id, issued, start, end, row, kernel, input_bytes, message_bytes, sequence, numbers
+        list(kinds),
+        kind_id,
+        issued,
+        is_launched,
+        start,
+        end,
+        row,
+        kernel,
+        input_bytes,
+        message_bytes,
+        sequence,
+        numbers,
     )
 
 

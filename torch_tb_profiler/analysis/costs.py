@@ -6,6 +6,7 @@ from enum import Enum
 
 import numpy as np
 
+from torch_tb_profiler.analysis.collectives import is_waiting
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.scope import Scope
 from torch_tb_profiler.analysis.stacks import is_user_frame
@@ -44,7 +45,7 @@ class StepCosts:
 @memoised
 def step_costs(scope: Scope) -> StepCosts:
     trace, host, device, frames = scope.trace, scope.trace.host, scope.trace.device, scope.trace.frames
-    is_work = ~trace.tagged(Tag.COLLECTIVE | Tag.SERVING_STEP)
+    is_work = ~is_waiting(trace) & ~trace.tagged(Tag.SERVING_STEP)
     is_work[scope.steps.rows[scope.steps.rows != NONE]] = False
     annotations = np.flatnonzero(is_work & (host.kind == HostKind.ANNOTATION))
     operators = np.flatnonzero(is_work & (host.kind == HostKind.OPERATOR))

@@ -12,9 +12,8 @@ import numpy as np
 from torch_tb_profiler.analysis.intervals import union
 from torch_tb_profiler.analysis.matching import Matching, joined, match
 from torch_tb_profiler.analysis.rank import RankSummary
-from torch_tb_profiler.analysis.scope import Selection
+from torch_tb_profiler.analysis.scope import Selection, step_range
 from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, Mask, running_sum, take
-from torch_tb_profiler.errors import NotFoundError
 from torch_tb_profiler.text import natural_key
 
 
@@ -28,20 +27,25 @@ class Job:
     """Why a worker's trace could not be read."""
 
     @cached_property
+    def _step_names(self) -> list[list[str]]:
+        """Per rank. Ranks with as many steps and no name in common count differently, so all take the first's."""
+        names = [rank.steps for rank in self.ranks.values()]
+        is_renumbered = len(set(map(len, names))) == 1 and len(set().union(*names)) == sum(map(len, names))
+        return [names[0]] * len(names) if is_renumbered else names
+
+    @cached_property
     def steps(self) -> list[str]:
         """The selected steps of any rank."""
-        names = sorted({name for rank in self.ranks.values() for name in rank.steps}, key=natural_key)
-        first, last = self.selection.first_step, self.selection.last_step
-        for parameter, name in (("first_step", first), ("last_step", last)):
-            if name is not None and name not in names:
-                raise NotFoundError(f"{parameter}: no rank has a step {name!r}")
-        return names[names.index(first) if first else 0 : names.index(last) + 1 if last else None]
+        names, every = max(self._step_names, key=len), set().union(*self._step_names)
+        if len(every) > len(names):
+            names = sorted(every, key=natural_key)
+        return names[step_range(names, self.selection)]
 
     @cached_property
     def step_columns(self) -> list[Ints]:
         """Per rank, where each of its steps stands in `steps`, or NONE."""
         columns = {name: index for index, name in enumerate(self.steps)}
-        return [np.array([columns.get(name, NONE) for name in rank.steps]) for rank in self.ranks.values()]
+        return [np.array([columns.get(name, NONE) for name in names]) for names in self._step_names]
 
     @cached_property
     def overlap_ns(self) -> Floats:
@@ -58,6 +62,9 @@ class Job:
     @cached_property
     def matching(self) -> Matching:
         return match([rank.collectives for rank in self.ranks.values()])
+
+    def label(self, worker: str) -> str:
+        return worker if (rank := self.ranks[worker].rank) is None else f"rank {rank}"
 
     def column(self, name: str) -> Ints:
         return joined([rank.collectives for rank in self.ranks.values()], name)

@@ -19,8 +19,9 @@ _FAMILIES = {
     for family, pattern in {
         "Attention": r"^(?!triton_(poi|red|per))(.*(flash|fmha|attention|attn|sdpa|BatchPrefill|BatchDecode|mla_))",
         "Triton": r"^triton_",
+        "Embedding": r"embedding",
         "Convolution": r"conv(?!ert)|[wd]grad|fprop|winograd|igemm_|implicit_gemm|scudnn|im2col|col2im|miopenSp3",
-        "GEMM": r"gemm|gemv|nvjet|Cijk_|matmul|marlin|splitKreduce|fused_moe|^bmm_|wvSplitK",
+        "GEMM": r"(?<!fb)gemm|gemv|nvjet|Cijk_|matmul|marlin|splitKreduce|fused_moe|^bmm_|wvSplitK",
         "Reduction": r"reduce|softmax|norm|bn_[fb]w|pool|nll_loss|scan|topk|sort|RowwiseMoments",
         "Elementwise": r"elementwise|multi_tensor_apply|CatArray|fill|act_and_mul|dropout|TensorOp|SubTensorOp",
     }.items()

@@ -5,13 +5,14 @@ from enum import Enum
 
 import numpy as np
 
+from torch_tb_profiler.analysis.collectives import is_waiting
 from torch_tb_profiler.analysis.gpu import events_of
 from torch_tb_profiler.analysis.gpu_time import busy
 from torch_tb_profiler.analysis.intervals import Intervals, union
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.operators import device_time
 from torch_tb_profiler.analysis.places import Place, places
-from torch_tb_profiler.analysis.roles import Role, activity, time_of
+from torch_tb_profiler.analysis.roles import time_of
 from torch_tb_profiler.analysis.scope import Scope
 from torch_tb_profiler.analysis.stacks import is_user_frame
 from torch_tb_profiler.analysis.syncs import syncs
@@ -21,6 +22,8 @@ from torch_tb_profiler.trace.nest import nearest
 
 # An operator that launches nothing and takes longer than this is computing, not just making a view.
 _CPU_WORK_NS = 100_000
+SHORT_GAP_NS = 1_000_000
+"""The host is still launching as fast as it can if the next kernel comes within this."""
 
 
 class Cause(Enum):
@@ -32,6 +35,7 @@ class Cause(Enum):
     ALLOCATOR = "Allocator"
     COMMUNICATION = "Host collective"
     SYNC = "Sync"
+    OTHER_GPU = "Another GPU"
     CPU_OPERATORS = "CPU operators"
     LAUNCH = "Launch overhead"
     PYTHON = "Python"
@@ -52,17 +56,34 @@ def _host_activity(trace: Trace, device: int) -> dict[Cause, Intervals]:
     host, waits = trace.host, syncs(trace, device)
     is_operator, is_launch = host.kind == HostKind.OPERATOR, host.kind == HostKind.LAUNCH
     long = np.flatnonzero(is_operator & (host.self_ns > _CPU_WORK_NS) & ~trace.tagged(Tag.BACKWARD))
-    without_kernels = np.flatnonzero(trace.tagged(Tag.COLLECTIVE))
+    on_host = _without_device_time(trace, np.flatnonzero(trace.tagged(Tag.COLLECTIVE)))
     return {
         Cause.QUEUED: _queued(trace, device),
-        Cause.DATA_LOADING: activity(trace)[Role.DATA_LOADER],
+        Cause.DATA_LOADING: _waited_for(trace, device, np.flatnonzero(trace.tagged(Tag.LOADER))),
         Cause.COMPILATION: time_of(host, trace.tagged(Tag.COMPILE)),
         Cause.ALLOCATOR: time_of(host, is_launch & trace.tagged(Tag.ALLOCATOR)),
-        Cause.COMMUNICATION: time_of(host, _without_device_time(trace, without_kernels)),
+        Cause.COMMUNICATION: _waited_for(trace, device, on_host),
         Cause.SYNC: union(waits.start, waits.until),
+        Cause.OTHER_GPU: time_of(trace.device, trace.device.device != device) & _long_gaps(trace, device),
         Cause.CPU_OPERATORS: time_of(host, _without_device_time(trace, long)),
         Cause.LAUNCH: time_of(host, is_operator | is_launch),
     }
+
+
+def _long_gaps(trace: Trace, device: int) -> Intervals:
+    work = busy(trace, device).at_all
+    start, end = np.append(0, work.end), np.append(work.start, trace.end_ns)
+    return Intervals(start[end - start >= SHORT_GAP_NS], end[end - start >= SHORT_GAP_NS])
+
+
+def _waited_for(trace: Trace, device: int, rows: Ints) -> Intervals:
+    """A background thread holds the GPU up only in long gaps, and while the main thread does nothing else."""
+    host = trace.host
+    is_main = host.track[rows] == _main_track(trace)
+    if is_main.all():
+        return time_of(host, rows)
+    working = time_of(host, (host.track == _main_track(trace)) & (host.kind == HostKind.OPERATOR) & ~is_waiting(trace))
+    return time_of(host, rows[is_main]) | ((time_of(host, rows[~is_main]) & _long_gaps(trace, device)) - working)
 
 
 def _without_device_time(trace: Trace, rows: Ints) -> Ints:

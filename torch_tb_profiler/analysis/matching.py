@@ -55,7 +55,10 @@ def match(ranks: Sequence[Collectives]) -> Matching:
 
     # Where ranks recorded different stretches, counting starts again at each step.
     has_sequence = (series.min(sequence) != NONE)[series.of_row]
-    step = np.where(has_sequence | (agrees(on_rank.size) & agrees(on_rank.min(step))), NONE, step)
+    of_step = Groups(step)
+    is_numbered_alike = (of_step.min(position) != of_step.max(position))[step[of_step.first] != NONE].any()
+    is_same_stretch = agrees(on_rank.size) & (agrees(on_rank.min(step)) | ~is_numbered_alike)
+    step = np.where(has_sequence | is_same_stretch, NONE, step)
     same = Groups(series.of_row, step, np.where(has_sequence, sequence, Groups(on_rank.of_row, step).ordinal()))
     taking_part = np.bincount(series.of_row[on_rank.first], minlength=series.count)
     return Matching(position, same, same.size[same.of_row] < taking_part[series.of_row])

@@ -86,12 +86,26 @@ def curve(trace: Trace, device: int) -> Curve:
     return Curve(rows, memory.time[rows], running_bytes - running_bytes.min(initial=0), np.zeros_like(rows), True)
 
 
+def has_addresses(trace: Trace, device: int) -> bool:
+    return bool(trace.memory.pointer[changes(trace, device)].any())
+
+
+def _stack_slots(size_bytes: Ints) -> Ints:
+    """Stand-ins for addresses, such that a release pairs with the latest live allocation of its size."""
+    sizes = Groups(np.abs(size_bytes))
+    order = np.argsort(sizes.of_row, kind="stable")
+    height = np.empty(len(order), np.int64)
+    height[order] = np.cumsum(np.where(size_bytes[order] > 0, 1, -1))
+    return Groups(sizes.of_row, height + (size_bytes <= 0)).of_row + 1
+
+
 @memoised
 def blocks(trace: Trace, device: int) -> Blocks:
     """A release pairs with the allocation that last used its address. In order of their first event."""
     memory, rows = trace.memory, changes(trace, device)
-    order = np.argsort(memory.pointer[rows], kind="stable")
-    pointer = memory.pointer[rows[order]]
+    pointer = memory.pointer[rows] if has_addresses(trace, device) else _stack_slots(memory.size_bytes[rows])
+    order = np.argsort(pointer, kind="stable")
+    pointer = pointer[order]
     following = np.full(len(rows), NONE)
     following[order[:-1]] = np.where((pointer[1:] == pointer[:-1]) & (pointer[1:] != 0), order[1:], NONE)
 

@@ -9,9 +9,9 @@ from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.operators import device_time
 from torch_tb_profiler.analysis.paths import ROOT, depths, merged, path_ids
 from torch_tb_profiler.analysis.scope import Scope
-from torch_tb_profiler.arrays import NONE, Ints, Mask, running_sum, sum_by, take
+from torch_tb_profiler.arrays import NONE, Ints, Mask, lookup, running_sum, sum_by, take
 from torch_tb_profiler.trace.model import HostKind, Tag, Trace
-from torch_tb_profiler.trace.nest import nearest, outermost
+from torch_tb_profiler.trace.nest import nearest
 from torch_tb_profiler.trace.vocabulary import LIGHTNING_HOOK_PREFIX, LIGHTNING_MODULE_PREFIX, MODULE_PREFIX
 
 MAX_LEVELS = 100
@@ -70,15 +70,14 @@ def module_tree(scope: Scope, tag: Tag) -> ModuleTree:
     def own(total_ns: Ints) -> Ints:
         return (total_ns - sum_by(tree.parent, total_ns, calls.count)).clip(0)
 
-    backward = np.flatnonzero(outermost(host, host.forward != NONE) & scope.has_host)
-
-    # Checkpointing runs modules again inside the backward pass. Those calls are nodes of their own.
-    roots = rows[tree.parent[calls.of_row] == NONE]
-    around = np.searchsorted(backward, roots) - 1
-    around[roots >= take(host.stop[backward], around)] = NONE
+    # Checkpointing runs modules, and perhaps their backward pass, inside an autograd node. Those count on their own.
+    is_backward = (host.forward != NONE) & scope.has_host
+    backward = np.flatnonzero(is_backward)
+    inner = np.union1d(backward, rows[tree.parent[calls.of_row] == NONE])
+    around = lookup(backward, take(nearest(host.parent, is_backward | is_node), host.parent[inner]))
 
     def of_backward(time_of: Callable[[Ints], Ints]) -> tuple[Ints, Ints]:
-        time_ns = time_of(backward) - sum_by(around, time_of(roots), len(backward))
+        time_ns = (time_of(backward) - sum_by(around, time_of(inner), len(backward))).clip(0)
         own_ns = sum_by(call_of[host.forward[backward]], time_ns, len(rows))
         before_ns = running_sum(own_ns)
         return calls.sum(before_ns[np.searchsorted(rows, host.stop[rows])] - before_ns[:-1]), calls.sum(own_ns)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torch_tb_profiler.analysis.collectives import Collectives, collectives
+from torch_tb_profiler.analysis.collectives import Collectives, collectives, is_waiting
 from torch_tb_profiler.analysis.costs import StepCosts, step_costs
 from torch_tb_profiler.analysis.gpu import events_by_device, properties
 from torch_tb_profiler.analysis.intervals import Intervals, union
@@ -59,7 +59,8 @@ def _computing(trace: Trace) -> Intervals:
     """Without kernels it is the operators. An annotation would not do: it also covers the wait inside it."""
     if (trace.device.kind == DeviceKind.KERNEL).any():
         return activity(trace)[Role.KERNEL]
-    return time_of(trace.host, (trace.host.kind == HostKind.OPERATOR) & ~trace.tagged(Tag.COLLECTIVE))
+    is_operator = (trace.host.kind == HostKind.OPERATOR) & ~trace.tagged(Tag.COLLECTIVE)
+    return time_of(trace.host, is_operator) - time_of(trace.host, is_operator & is_waiting(trace))
 
 
 def _communicating(trace: Trace) -> Intervals:
@@ -81,5 +82,5 @@ def summarise(trace: Trace, step_marker: str | None) -> RankSummary:
         overlap=overlap(scope),
         costs=step_costs(scope),
         collectives=found,
-        collective_step=scope.steps.at_host_time(found.issued),
+        collective_step=found.step(scope.steps),
     )

@@ -83,7 +83,9 @@ class Roofline:
     time_ns: Ints
     flops: Floats
     moved_bytes: Floats
+    dtype: list[str]
     precision: list[str]
+    """The key of the peak that applies."""
     kernel_ns: int
     """That of all compute kernels, of which the entries cover a part."""
 
@@ -114,6 +116,7 @@ def roofline(scope: Scope, device: int) -> Roofline:
         time_ns=groups.sum(time_ns[ran]),
         flops=calls.column("flops")[first],
         moved_bytes=calls.column("moved_bytes")[first],
+        dtype=[calls.works[work].dtype for work in calls.work[first].tolist()],
         precision=["tf32" if tf32 and name == "fp32" else name for name, tf32 in zip(precision, is_tf32, strict=True)],
         kernel_ns=int(events.duration(kernels)[~events.is_communication[kernels]].sum()),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from torch_tb_profiler.analysis.intervals import Intervals
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.steps import Steps, find_steps
-from torch_tb_profiler.arrays import NONE, Ints, Mask, take
+from torch_tb_profiler.arrays import NONE, Ints, Mask, lookup, ratio, take
 from torch_tb_profiler.errors import NotFoundError, UsageError
 from torch_tb_profiler.trace.model import DeviceKind, Trace
 
@@ -38,6 +38,8 @@ class Scope:
     selection: Selection
     steps: Steps
     """The selected steps, clipped to the window. Never empty."""
+    left_out: Steps | None = None
+    """Selected steps that do not count."""
 
     @cached_property
     def host_window(self) -> tuple[int, int]:
@@ -57,6 +59,8 @@ class Scope:
         device = self.trace.device
         if self.selection.has_steps:
             in_time = (self.start <= device.start) & (device.start < self.end)
+            if self.left_out:
+                in_time &= self.left_out.at_time(device.start) == NONE
             is_unlinked = self.selection.has_window | (device.anchor == NONE)
             return np.where(is_unlinked, in_time, take(self.has_host, device.anchor, False))
         return self.holds(device.start)
@@ -73,13 +77,22 @@ class Scope:
     def end(self) -> int:
         return int(self.steps.end[-1])
 
+    @cached_property
+    def step_count(self) -> float:
+        """For figures per step. One that the window cuts counts in part, but the whole never as less than one."""
+        if not (self.selection.has_window and self.steps.are_marked):
+            return len(self.steps)
+        whole = find_steps(self.trace, self.selection.step_marker)
+        return max(1, float(ratio(self.steps.duration, whole.duration[lookup(whole.rows, self.steps.rows)], 1).sum()))
+
     @property
     def step_time(self) -> Intervals:
         return Intervals(self.steps.start, self.steps.end)
 
     def holds(self, time: Ints) -> Mask:
         start, end = self.host_window
-        return (start <= time) & (time < end)
+        is_held: Mask = (start <= time) & (time < end)
+        return is_held & (self.left_out.at_host_time(time) == NONE) if self.left_out else is_held
 
     def in_steps(self) -> "Scope":
         """Without what was recorded before and after the steps, for figures that are given per step."""
@@ -92,19 +105,23 @@ class Scope:
 def select(trace: Trace, selection: Selection) -> Scope:
     steps = find_steps(trace, selection.step_marker)
     if selection.has_steps:
-        first = _position(steps.names, "first_step", selection.first_step)
-        last = len(steps) - 1 - _position(steps.names[::-1], "last_step", selection.last_step)
-        if first > last:
-            raise UsageError("first_step comes after last_step")
-        steps = steps[np.arange(first, last + 1)]
+        steps = steps[np.arange(len(steps))[step_range(steps.names, selection)]]
     if selection.has_window:
         steps = _clipped(steps, selection.start_ns or 0, trace.end_ns if selection.end_ns is None else selection.end_ns)
     return Scope(trace, selection, steps)
 
 
+def step_range(names: list[str], selection: Selection) -> slice:
+    first = _position(names, "first_step", selection.first_step)
+    stop = len(names) - _position(names[::-1], "last_step", selection.last_step)
+    if first >= stop:
+        raise UsageError("first_step comes after last_step")
+    return slice(first, stop)
+
+
 def _position(names: list[str], parameter: str, name: str | None) -> int:
     if name is not None and name not in names:
-        raise NotFoundError(f"{parameter}: the trace has no step {name!r}")
+        raise NotFoundError(f"{parameter}: there is no step {name!r}")
     return 0 if name is None else names.index(name)
 
 

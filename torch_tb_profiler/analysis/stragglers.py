@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torch_tb_profiler.analysis.changes import FEWEST_STEPS
 from torch_tb_profiler.analysis.costs import Cause, Label, causes
 from torch_tb_profiler.analysis.distributed import Job, mean_over_steps
 from torch_tb_profiler.analysis.memo import memoised
+from torch_tb_profiler.analysis.variation import FEWEST_STEPS
 from torch_tb_profiler.arrays import NONE, Floats, Ints, Mask
 
 # Shares of the step. With too few steps to tell a habit from chance, only the larger one counts.
 _NOTICEABLE = 0.05
 _UNMISTAKABLE = 0.2
 _LEAST_SHARE_OF_STEPS = 0.75
+_ABOUT_AS_LATE = 0.8
 _RANKS_COMPARED = 64
 
 
@@ -23,16 +24,14 @@ class Straggler:
     rank: int | None
     peer: str
     """A worker that waits for it."""
+    as_late: list[str]
+    """Other workers that are about as late, as those of one slow host are."""
     delay_ns: float
     """How much longer the median other rank waits, in the median step."""
     step_ns: float
     late_steps: int
     steps: int
     causes: list[Cause]
-
-    @property
-    def label(self) -> str:
-        return self.worker if self.rank is None else f"rank {self.rank}"
 
 
 @memoised
@@ -67,18 +66,32 @@ def straggler(job: Job) -> Straggler | None:
     candidates = np.flatnonzero(~np.isnan(late_ns).all(axis=1))
     if not len(candidates):
         return None
-    index = int(candidates[np.nanmedian(late_ns[candidates], axis=1).argmax()])
+    medians_ns = np.nanmedian(late_ns[candidates], axis=1)
+    index = int(candidates[medians_ns.argmax()])
     own_ns = late_ns[index][~np.isnan(late_ns[index])]
     step_ns, delay_ns = float(mean_over_steps(job.overlap_ns.sum(axis=2))[index]), float(np.median(own_ns))
     late_steps = int((own_ns > step_ns * (_NOTICEABLE if len(own_ns) >= FEWEST_STEPS else _UNMISTAKABLE)).sum())
     if late_steps < _LEAST_SHARE_OF_STEPS * len(own_ns):
         return None
-    worker, others = list(job.ranks)[index], candidates[candidates != index]
-    usual = [_costs(job, other) for other in others[:: len(others) // _RANKS_COMPARED + 1].tolist()]
-    found = causes(_costs(job, index), usual, delay_ns)
-    peer = list(job.ranks)[others[0]]
-    return Straggler(worker, job.ranks[worker].rank, peer, delay_ns, step_ns, late_steps, len(own_ns), found)
+    is_late = medians_ns >= _ABOUT_AS_LATE * delay_ns
+    workers, others = list(job.ranks), candidates[~is_late] if not is_late.all() else candidates[candidates != index]
+    usual = [costs_of(job, other) for other in others[:: len(others) // _RANKS_COMPARED + 1].tolist()]
+    return Straggler(
+        worker=workers[index],
+        rank=job.ranks[workers[index]].rank,
+        peer=workers[others[0]],
+        as_late=[workers[other] for other in candidates[is_late].tolist() if other != index],
+        delay_ns=delay_ns,
+        step_ns=step_ns,
+        late_steps=late_steps,
+        steps=len(own_ns),
+        causes=causes(costs_of(job, index), usual, delay_ns),
+    )
 
 
-def _costs(job: Job, index: int) -> dict[Label, float]:
-    return list(job.ranks.values())[index].costs.median(np.flatnonzero(job.step_columns[index] != NONE))
+def costs_of(job: Job, index: int, step: int | None = None) -> dict[Label, float]:
+    """A rank's costs in one of the job's steps, or in its median step."""
+    columns = job.step_columns[index]
+    return list(job.ranks.values())[index].costs.median(
+        np.flatnonzero(columns != NONE if step is None else columns == step)
+    )

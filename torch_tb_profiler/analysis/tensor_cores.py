@@ -16,7 +16,7 @@ _KERNELS = re.compile(
             r"conv1x1|conv2d_c1_k1|direct_group|dgrad_1x1_stride_2x2|first_layer_wgrad_kernel",
             r"xmma_(gemm|implicit_gemm|sparse_conv|sparse_gemm|warp_specialized_implicit_gemm|[fdw]\w+_implicit_gemm)",
             # Hopper and Blackwell.
-            r"nvjet|gmma|GMMA|UMMA|tensorop|TensorOp|tensor\d+x\d+x\d+|Sm(90|100|120)\w*(Tma|Gemm)|deep_gemm|^bmm_\w+_sm1\d\d",
+            r"nvjet|gmma|GMMA|UMMA|tensorop|(?<!Sub)TensorOp|tensor\d+x\d+x\d+|Sm(90|100|120)\w*(Tma|Gemm)|deep_gemm|^bmm_\w+_sm1\d\d",
             # Attention, and matrix products written in Triton.
             r"flash_(fwd|bwd)_(?!\w*(combine|convert|dot_do_o|clear))|FlashAttn(Fwd|Bwd)(Sm\d+)?\b|fmha(?!\w*(odo|convert|combine))",
             r"_sdpa_|attn_fwd|bwd_kernel_d[kq]|BatchPrefillWith|unified_attention|paged_attention_ll4mi_QKV",

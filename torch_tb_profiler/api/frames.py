@@ -12,12 +12,12 @@ StepChoice = int | str | tuple[int | str, int | str]
 
 
 def frame(table: Table) -> pd.DataFrame:
-    def values(column: object) -> object:
-        return (
-            pd.Series(column.tolist(), dtype=None if len(column) else object) if isinstance(column, Labels) else column
-        )
+    def values(key: str) -> object:
+        if isinstance(column := table.columns[key], Labels):
+            return pd.Series(column.tolist(), dtype=None if len(column) else object)
+        return pd.array(column, dtype="Int64") if table.counts(key) else column
 
-    return pd.DataFrame({key: values(column) for key, column in table.columns.items()}, copy=True)
+    return pd.DataFrame({key: values(key) for key in table.columns}, copy=True)
 
 
 def with_steps(selection: Selection, steps: StepChoice | None) -> Selection:

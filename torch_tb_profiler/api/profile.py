@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar, overload
 
+import numpy as np
 import pandas as pd
 
 from torch_tb_profiler.analysis.scope import Selection
@@ -15,8 +16,8 @@ from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.events import Event
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.findings.rules import findings
-from torch_tb_profiler.runs.handle import Handle, handles, library_at, listed
-from torch_tb_profiler.text import duration, plural
+from torch_tb_profiler.runs.handle import Handle, handles, library_at
+from torch_tb_profiler.text import duration, listed, plural
 from torch_tb_profiler.views.health import health_notes
 from torch_tb_profiler.views.tables import PROFILE_TABLES, profile_table
 
@@ -55,10 +56,13 @@ class Profile:
         return self._handle.file.location
 
     def select(self, *, steps: StepChoice | None = None, time_us: tuple[float, float] | None = None) -> "Profile":
-        """The same trace, narrowed to one step, to the steps (first, last), or to a range since the trace's start."""
+        """The same trace, at one step, the steps (first, last), or a range since the trace's start.
+
+        Steps and a range both apply. A later choice of either replaces the earlier one.
+        """
         selection = with_steps(self._handle.selection, steps)
         if time_us is not None:
-            if len(time_us) != 2 or not all(map(math.isfinite, time_us)):
+            if np.shape(time_us) != (2,) or not all(map(math.isfinite, time_us)):
                 raise UsageError(f"time_us: expected (start, end), not {time_us!r}")
             selection = replace(selection, start_ns=round(time_us[0] * 1000), end_ns=round(time_us[1] * 1000))
         return Profile(replace(self._handle, selection=selection))

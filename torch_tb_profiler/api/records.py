@@ -37,7 +37,7 @@ def event_records(scope: Scope, wanted: type[events.Event]) -> Iterator[events.E
 
     sources = [
         (_host, trace.host.start, scope.has_host & of_type(trace.host.kind, _HOST_TYPES)),
-        (_collective, issued.start, scope.holds(issued.issued) & issubclass(events.Collective, wanted)),
+        (_collective, issued.start, issued.is_in(scope) & issubclass(events.Collective, wanted)),
         (_device, trace.device.start, scope.has_device & of_type(trace.device.kind, _DEVICE_TYPES)),
         (_memory, trace.memory.time, scope.holds(trace.memory.time) & issubclass(events.MemoryEvent, wanted)),
     ]

@@ -14,8 +14,8 @@ from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.findings.rules import findings
 from torch_tb_profiler.runs.discovery import pick
-from torch_tb_profiler.runs.handle import Handle, first_of_each_run, handles, library_at, listed
-from torch_tb_profiler.text import plural
+from torch_tb_profiler.runs.handle import Handle, first_of_each_run, handles, library_at
+from torch_tb_profiler.text import listed, plural
 from torch_tb_profiler.views import distributed
 from torch_tb_profiler.views.table import us
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from torch_tb_profiler.analysis.changes import FEWEST_STEPS, step_change
+from torch_tb_profiler.analysis.changes import step_change
+from torch_tb_profiler.analysis.variation import FEWEST_STEPS
 from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, bounded, chosen
 from torch_tb_profiler.cli.terminal import (
     REGRESSION,
@@ -93,6 +94,10 @@ def _compared(base: Handle, new: Handle, fail_above_percent: float | None, top: 
         for note in health_notes(scope)
         if note["affects_figures"]
     ]
+    if fail_above_percent and verdict == "within-noise" and 100 * step.share > fail_above_percent:
+        warnings.append(
+            "The change is over the limit, but the steps vary too much to be sure of it. Record steadier steps."
+        )
     sides = {side: {"run": handle.run, "file": handle.file.location} for side, handle in (("base", base), ("new", new))}
     gate = {"verdict": verdict, "fail_above_percent": fail_above_percent, "warnings": warnings}
     return sides | gate | summary_reply(scopes["base"], scopes["new"], top)

@@ -45,6 +45,8 @@ def run(options: argparse.Namespace) -> int:
 
     parts, status = each(found, tabled)
     records = [origin | record for origin, table in parts for record in table.records()]
+    if is_across_ranks and options.worker:
+        records = [record for record in records if record.get("worker", options.worker) == options.worker]
     if options.format == "json" or (not options.format and (options.output or "").endswith(".json")):
         write(as_json(records), options.output)
     else:

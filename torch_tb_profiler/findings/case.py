@@ -9,9 +9,10 @@ from torch_tb_profiler.analysis.distributed import Job
 from torch_tb_profiler.analysis.gpu import events_by_device
 from torch_tb_profiler.analysis.idle import Cause, idle, idle_places
 from torch_tb_profiler.analysis.places import Place, place_of
+from torch_tb_profiler.analysis.roles import Role, activity, time_of
 from torch_tb_profiler.analysis.scope import Scope
 from torch_tb_profiler.text import duration
-from torch_tb_profiler.trace.model import Trace
+from torch_tb_profiler.trace.model import HostKind, Trace
 
 _LONGEST_NAME = 90
 
@@ -19,12 +20,9 @@ _LONGEST_NAME = 90
 @dataclass(frozen=True, eq=False)
 class Case:
     selected: Scope
+    scope: Scope
+    """The steps that a rule looks at."""
     job: Job | None
-
-    @cached_property
-    def scope(self) -> Scope:
-        """Only what lies in the steps."""
-        return self.selected.in_steps()
 
     @property
     def trace(self) -> Trace:
@@ -32,7 +30,7 @@ class Case:
 
     @cached_property
     def step_ns(self) -> float:
-        return max(float(self.scope.steps.duration.mean()), 1)
+        return max(self.per_step(self.scope.steps.duration.sum()), 1)
 
     @cached_property
     def device(self) -> int | None:
@@ -42,7 +40,7 @@ class Case:
         return max(time_ns, key=time_ns.__getitem__, default=None)
 
     def per_step(self, total: float) -> float:
-        return float(total) / len(self.scope.steps)
+        return float(total) / self.scope.step_count
 
     def reaches(self, time_ns: float, share: float) -> bool:
         return time_ns >= share * self.step_ns
@@ -58,6 +56,14 @@ class Case:
 
     def saving_us(self, time_ns: float) -> float:
         return round(min(time_ns, self.step_ns)) / 1000
+
+    def kernel_saving_us(self, time_ns: float) -> float:
+        """Faster kernels save no more than the step has beyond the host's own work."""
+        active = activity(self.trace)
+        operators = time_of(self.trace.host, self.trace.host.kind == HostKind.OPERATOR)
+        working = (operators | active[Role.DATA_LOADER]) - active[Role.RUNTIME]
+        host_ns = self.per_step(working.within(self.scope.steps.host_start, self.scope.steps.host_end).sum())
+        return self.saving_us(min(time_ns, max(0, self.step_ns - host_ns)))
 
     def gpu_page(self, section: str) -> dict[str, str]:
         return {"view": "GPU", "section": section, "device": str(self.device)}

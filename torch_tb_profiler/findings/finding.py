@@ -15,5 +15,5 @@ class Finding:
     fix: str
     saving_us: float | None
     """An upper bound on the time that the fix saves per step. None where time is not the point."""
-    evidence: dict[str, str] = field(default_factory=dict)
+    evidence: dict[str, str] = field(default_factory=dict, hash=False)
     """The `view` that shows the cause, and any further state of that page."""

@@ -71,7 +71,7 @@ def low_occupancy(case: Case) -> Finding | None:
         f"The worst is {code(trace.names[events.name[row]])}{case.where(events.anchor[row])}: "
         f"{duration(worst_ns)} at {entry.achieved_percent:.0f}% occupancy, limited by {limit}.",
         _FIXES[entry.limiter],
-        case.saving_us(lost_ns),
+        case.kernel_saving_us(lost_ns),
         case.gpu_page("occupancy"),
     )
 
@@ -107,7 +107,8 @@ def mixed_precision(case: Case) -> Finding | None:
     fp32_ns = case.per_step(time_ns[is_fp32].sum())
     if time_ns[is_fp32].sum() < _MOSTLY * time_ns.sum() or not case.reaches(fp32_ns, _FP32_SHARE):
         return None
-    device = properties(trace, case.device)
+    device, kernels = properties(trace, case.device), device_kernels(case.scope, case.device)
+    computing_ns = case.per_step(trace.device.duration(kernels[~trace.device.is_communication[kernels]]).sum())
     on_matrix_units = 2 * time_ns[is_fp32 & uses_tensor_cores(trace)[rows]].sum() > time_ns[is_fp32].sum()
     is_tf32, has_bf16 = on_matrix_units and not is_amd(device), (device.capability or (0, 0)) >= (8, 0)
     fix = 'Run the forward pass under `torch.autocast("cuda", dtype=torch.{})`{}.'
@@ -117,6 +118,7 @@ def mixed_precision(case: Case) -> Finding | None:
         f"They take {case.amount(fp32_ns)}"
         + (", at half the 16-bit rate or less." if on_matrix_units else ", mostly without Tensor Cores."),
         fix.format("bfloat16", "") if has_bf16 else fix.format("float16", ", with a `GradScaler`"),
-        case.saving_us(fp32_ns * (1 - _time_left(device.name, is_tf32))),
+        # The other kernels are bound by memory, and at best move half the bytes.
+        case.kernel_saving_us(fp32_ns * (1 - _time_left(device.name, is_tf32)) + (computing_ns - fp32_ns) / 2),
         {"view": "Kernel"},
     )

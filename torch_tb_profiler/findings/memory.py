@@ -3,12 +3,12 @@
 from torch_tb_profiler.analysis.allocations import growers, growth, holders_at, peak
 from torch_tb_profiler.analysis.memory import capacity_bytes, device_name, failed_requests, memory_devices
 from torch_tb_profiler.analysis.places import Place
+from torch_tb_profiler.analysis.variation import FEWEST_STEPS
 from torch_tb_profiler.findings.case import Case, code
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.text import plural, size
 
 _NEARLY_FULL = 0.9
-_FEWEST_STEPS = 3
 _LEAST_GROWTH_BYTES = 256 * 1024
 _STEADY_SHARE = 0.8
 
@@ -44,7 +44,7 @@ def memory_pressure(case: Case) -> Finding | None:
 
 
 def memory_growth(case: Case) -> Finding | None:
-    if len(case.scope.steps) < _FEWEST_STEPS:
+    if len(case.scope.steps) < FEWEST_STEPS:
         return None
     for device in memory_devices(case.trace):
         found = growth(case.scope, device)

@@ -2,23 +2,18 @@
 
 import numpy as np
 
-from torch_tb_profiler.analysis.changes import step_noise_ns
 from torch_tb_profiler.analysis.costs import causes, step_costs
 from torch_tb_profiler.analysis.roles import Role, breakdown, time_of
 from torch_tb_profiler.analysis.steps import find_steps
-from torch_tb_profiler.arrays import Ints
+from torch_tb_profiler.analysis.stragglers import costs_of, lateness_ns
+from torch_tb_profiler.analysis.variation import slow_steps, usual
+from torch_tb_profiler.arrays import Floats, Ints
 from torch_tb_profiler.findings.case import Case, extra_time
 from torch_tb_profiler.findings.finding import Finding
-from torch_tb_profiler.findings.starvation import input_pipeline
-from torch_tb_profiler.text import duration, plural
+from torch_tb_profiler.text import duration, listed, plural
 from torch_tb_profiler.trace.model import Tag
 
-_FEWEST_STEPS = 4
-_SLOWER = 1.5
-_DEVIATIONS = 5
-_LEAST_EXTRA_NS = 1_000_000
 _WARM_UP_STEPS = 2
-_LISTED = 4
 
 
 def _compiling_ns(case: Case) -> Ints:
@@ -27,10 +22,7 @@ def _compiling_ns(case: Case) -> Ints:
 
 
 def _listed(case: Case, steps: Ints) -> str:
-    names = [case.scope.steps.names[step] for step in steps[:_LISTED].tolist()]
-    return f"step{'s' * (len(steps) > 1)} {', '.join(names)}" + f" and {len(steps) - _LISTED} more" * (
-        len(steps) > _LISTED
-    )
+    return f"step{'s' * (len(steps) > 1)} {listed(case.scope.steps[steps].names)}"
 
 
 def recompilation(case: Case) -> Finding | None:
@@ -55,36 +47,51 @@ def recompilation(case: Case) -> Finding | None:
     )
 
 
-def slow_step(case: Case) -> Finding | None:
-    steps = case.scope.steps
-    # A server's steps differ by design, and the steps at a window's edges are cut.
-    is_serving = steps.are_marked and case.trace.tagged(Tag.SERVING_STEP)[steps.rows].any()
-    if len(steps) < _FEWEST_STEPS or is_serving or case.scope.selection.has_window:
-        return None
-    median_ns = float(np.median(steps.duration))
-    extra_ns = steps.duration - median_ns
-    # What another finding already covers does not make a step an outlier.
-    unexplained_ns = extra_ns - _compiling_ns(case)
-    if input_pipeline(case):
+def _unexplained(case: Case, others: list[Finding], extra_ns: Floats) -> Ints:
+    """The slow steps that no other finding accounts for."""
+    slow, left_ns = slow_steps(case.scope), extra_ns - _compiling_ns(case)
+    if any(other.id == "input-pipeline" for other in others):
         loading_ns = breakdown(case.scope).role_ns[Role.DATA_LOADER]
-        unexplained_ns -= (loading_ns - np.median(loading_ns)).clip(0)
-    least_ns = max((_SLOWER - 1) * median_ns, _DEVIATIONS * step_noise_ns(steps.duration), _LEAST_EXTRA_NS)
-    if not len(slow := np.flatnonzero((unexplained_ns > least_ns) & (2 * unexplained_ns > extra_ns))):
+        left_ns -= (loading_ns - np.median(loading_ns)).clip(0)
+    slow = np.compress(2 * left_ns[slow] > extra_ns[slow], slow)
+    # Steps that are often slow were part of what the other rules looked at.
+    if usual(case.scope) is case.scope:
+        excess_us = case.saving_us(case.per_step(extra_ns[slow].sum()))
+        return slow[:0] if any(excess_us / 2 < (other.saving_us or 0) < 2 * excess_us for other in others) else slow
+    return slow
+
+
+def _explanation(case: Case, step: int, extra_ns: float) -> str:
+    """By the rank that the others waited for in that step, if there is one."""
+    job, name = case.job, case.scope.steps.names[step]
+    if job and name in job.steps:
+        late_ns = np.nan_to_num(lateness_ns(job)[:, column := job.steps.index(name)])
+        if 2 * late_ns[rank := int(late_ns.argmax())] > extra_ns:
+            found = causes(costs_of(job, rank, column), [costs_of(job, rank)], extra_ns)
+            return f" The others wait for {job.label(list(job.ranks)[rank])}.{extra_time(found, 'in its median step')}"
+    costs = step_costs(case.scope)
+    found = causes(costs.median(np.array([step])), [costs.median(np.arange(len(case.scope.steps)))], extra_ns)
+    return extra_time(found, "in the median step")
+
+
+def slow_step(case: Case, others: list[Finding]) -> Finding | None:
+    steps, median_ns = case.scope.steps, float(np.median(case.scope.steps.duration))
+    extra_ns = steps.duration.astype(np.float64) - median_ns
+    if not len(slow := _unexplained(case, others, extra_ns)):
         return None
-    worst, costs = slow[extra_ns[slow].argmax()], step_costs(case.scope)
-    found = causes(costs.median(np.array([worst])), [costs.median(np.arange(len(steps)))], extra_ns[worst])
+    worst, median = int(slow[extra_ns[slow].argmax()]), steps.names[steps.median]
     roles = {role: time_ns[worst] - np.median(time_ns) for role, time_ns in breakdown(case.scope).role_ns.items()}
-    role, usual = max(roles, key=roles.__getitem__), steps.names[steps.median]
-    others = f" In all, {plural(len(slow), 'step')} are slow: {_listed(case, slow)}." * (len(slow) > 1)
+    role = max(roles, key=roles.__getitem__)
+    more = f" In all, {plural(len(slow), 'step')} are slow: {_listed(case, slow)}." * (len(slow) > 1)
     return Finding(
         "slow-step",
         f"Step {steps.names[worst]} takes {steps.duration[worst] / median_ns:.1f} times as long as the median step",
         f"It takes {duration(steps.duration[worst])} against {duration(median_ns)}, and its {role.value} time is "
-        f"{duration(roles[role])} longer.{extra_time(found, 'in the median step')}{others}",
+        f"{duration(roles[role])} longer.{_explanation(case, worst, extra_ns[worst])}{more}",
         "It is the first recorded step, so raise `warmup` in the profiler's schedule and see if it stays."
         if slow.tolist() == [0]
         else "Look for work that only some steps do, such as logging, checkpoints or garbage collection, and move it "
         "to the background.",
         case.saving_us(case.per_step(extra_ns[slow].sum())),
-        {"view": "Diff", "first_step": usual, "last_step": usual, "exp_step": steps.names[worst]},
+        {"view": "Diff", "first_step": median, "last_step": median, "exp_step": steps.names[worst]},
     )

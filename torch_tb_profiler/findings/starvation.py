@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from torch_tb_profiler.analysis.gpu import gpu_summaries
+from torch_tb_profiler.analysis.gpu import counters
 from torch_tb_profiler.analysis.gpu_time import busy
-from torch_tb_profiler.analysis.idle import Cause, idle, sync_sites
+from torch_tb_profiler.analysis.idle import SHORT_GAP_NS, Cause, idle, sync_sites
 from torch_tb_profiler.analysis.intervals import Intervals
 from torch_tb_profiler.analysis.launches import launches
 from torch_tb_profiler.analysis.roles import Role, activity, breakdown, time_of
@@ -24,14 +24,13 @@ _UNEXPLAINED = 0.25
 _LOW_UTILIZATION = 0.5
 # Taking a batch from a worker process costs about this much itself, so a quicker loader must weigh more.
 _HANDOVER_NS = 2_000_000
-_SHORT_GAP_NS = 1_000_000
 _FEWEST_KERNELS = 20
 _DISPATCH = (Cause.LAUNCH, Cause.PYTHON)
 
 
 def input_pipeline(case: Case) -> Finding | None:
     if case.device is None:
-        lost_ns = breakdown(case.scope).mean_ns(Role.DATA_LOADER)
+        lost_ns = case.per_step(breakdown(case.scope).role_ns[Role.DATA_LOADER].sum())
     else:
         lost_ns = case.per_step(idle(case.scope, case.device).total_ns(Cause.DATA_LOADING))
     if not case.reaches(lost_ns, _LOADER if lost_ns > _HANDOVER_NS else _QUICK_LOADER) or _loads_in_background(case):
@@ -55,7 +54,7 @@ def input_pipeline(case: Case) -> Finding | None:
         f"{waits} for {case.amount(lost_ns)}, in {code(name)}.",
         fix,
         case.saving_us(lost_ns),
-        {"view": "Operator", "group_by": "Annotation", "op": name},
+        {"view": "Operator", "group_by": "Annotation", "op": name} if case.device is None else case.gpu_page("idle"),
     )
 
 
@@ -121,7 +120,7 @@ def _between_launches_ns(case: Case) -> float:
     if case.device is None or case.per_step(launches(case.scope, case.device).kernels) < _FEWEST_KERNELS:
         return 0
     found = idle(case.scope, case.device)
-    is_short = found.gaps.end - found.gaps.start < _SHORT_GAP_NS
+    is_short = found.gaps.end - found.gaps.start < SHORT_GAP_NS
     short = Intervals(found.gaps.start[is_short], found.gaps.end[is_short])
     lost_ns = case.per_step(sum((time & short).total for cause, time in found.by_cause.items() if cause in _DISPATCH))
     return lost_ns if case.reaches(lost_ns, _LAUNCH) else 0
@@ -148,9 +147,11 @@ def low_utilization(case: Case) -> Finding | None:
     """Takes the idle time that no other rule speaks of."""
     if case.device is None:
         return None
-    causes = (*_DISPATCH, Cause.CPU_OPERATORS, Cause.ALLOCATOR, Cause.QUEUED, Cause.UNKNOWN)
+    causes = (*_DISPATCH, Cause.CPU_OPERATORS, Cause.OTHER_GPU, Cause.ALLOCATOR, Cause.QUEUED, Cause.UNKNOWN)
     found = idle(case.scope, case.device)
-    utilization = next(gpu.utilization for gpu in gpu_summaries(case.scope) if gpu.device.id == case.device)
+    steps = case.scope.steps
+    by_step = counters(case.trace)[case.device].utilization.mean(steps.start, steps.end)
+    utilization = case.per_step((by_step * steps.duration).sum()) / case.step_ns
     lost_ns = case.per_step(found.total_ns(*causes)) - _between_launches_ns(case)
     if utilization >= _LOW_UTILIZATION or not case.reaches(lost_ns, _UNEXPLAINED):
         return None
@@ -160,6 +161,7 @@ def low_utilization(case: Case) -> Finding | None:
         Cause.ALLOCATOR: "Avoid `empty_cache()`, and try `expandable_segments:True`.",
         Cause.CPU_OPERATORS: "Move that work to the GPU, or into the data loader's workers.",
         Cause.QUEUED: "Launched work is held back. Look for waits between streams, or another process on the GPU.",
+        Cause.OTHER_GPU: "The GPUs take turns. Pipeline micro-batches through them, or shard the model with FSDP.",
         Cause.PYTHON: "Move that code out of the step or onto another thread, or give the GPU more work per step.",
     }
     return Finding(

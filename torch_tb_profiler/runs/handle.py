@@ -11,8 +11,7 @@ from torch_tb_profiler.errors import NotFoundError, TraceError
 from torch_tb_profiler.runs.discovery import Root, ranks_of
 from torch_tb_profiler.runs.library import Library
 from torch_tb_profiler.runs.storage import File, normalised
-
-_NAMES_LISTED = 6
+from torch_tb_profiler.text import listed
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,3 @@ def first_of_each_run(found: list[Handle]) -> list[Handle]:
     for handle in found:
         first.setdefault(handle.run, handle)
     return list(first.values())
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_LISTED]) + f" and {len(names) - _NAMES_LISTED:,} more" * (len(names) > _NAMES_LISTED)

@@ -9,7 +9,7 @@ from torch_tb_profiler.analysis.bandwidth import bandwidths
 from torch_tb_profiler.analysis.distributed import Job, mean_over_steps
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.stragglers import Straggler, lateness_ns, straggler
-from torch_tb_profiler.arrays import Floats, Groups, runs
+from torch_tb_profiler.arrays import NONE, Floats, Groups, runs
 from torch_tb_profiler.text import plural
 from torch_tb_profiler.views.overview import device_facts
 from torch_tb_profiler.views.table import Column, Json, Labels, Table, cells, headers, us
@@ -71,7 +71,8 @@ def operation_table(job: Job) -> Table:
     rows = np.flatnonzero(job.is_selected)
     rank, name = job.matching.rank[rows], np.array(names, int)[job.kind[rows]]
     groups = Groups(rank, name)
-    size_bytes = groups.sum(job.column("input_bytes")[rows].clip(0))
+    sizes = job.column("input_bytes")[rows]
+    size_bytes = np.where(groups.any(sizes != NONE), groups.sum(sizes.clip(0)), np.nan)
     latency_ns, transfer_ns = job.covered_ns(rows, groups)
     columns: dict[str, Column] = {
         "worker": Labels(rank[groups.first], list(job.ranks)),
@@ -89,7 +90,8 @@ def operation_table(job: Job) -> Table:
 
 def operations_reply(job: Job) -> Json:
     table = operation_table(job)
-    workers, shown = table.columns["worker"], table.renamed(_OPERATIONS)
+    sizes = {key: np.nan_to_num(table.numbers(key)).astype(np.int64) for key in ("total_bytes", "mean_bytes")}
+    workers, shown = table.columns["worker"], Table({**table.columns, **sizes}).renamed(_OPERATIONS)
     assert isinstance(workers, Labels)
     rows, of_worker = shown.rows(), dict(runs(workers.ids))
     data = {
@@ -117,12 +119,13 @@ def bandwidth_table(job: Job) -> Table:
 
 
 def rank_table(job: Job) -> Table:
-    """Means per step."""
+    """Means per step. A rank that shares no collective with another has no known wait."""
     ranks, overlap_us, waiting_us = (
         job.ranks.values(),
         us(mean_over_steps(job.overlap_ns)),
         us(mean_over_steps(job.waiting_ns)),
     )
+    waiting_us[np.bincount(job.matching.rank, job.matching.is_matched, len(ranks)) == 0] = np.nan
     columns: dict[str, Column] = {
         "worker": Labels.of(list(job.ranks)),
         "rank": np.array([rank.rank for rank in ranks], np.float64),
@@ -165,11 +168,16 @@ def straggler_record(found: Straggler) -> Json:
     ]
     times = {"delay_us": us(found.delay_ns), "step_us": us(found.step_ns)}
     counts = {"late_steps": found.late_steps, "steps": found.steps}
-    return {"worker": found.worker, "rank": found.rank, "peer": found.peer} | times | counts | {"causes": causes}
+    return (
+        {"worker": found.worker, "rank": found.rank, "peer": found.peer, "as_late": found.as_late}
+        | times
+        | counts
+        | {"causes": causes}
+    )
 
 
 def summary_reply(job: Job) -> Json:
-    table, found = rank_table(job), straggler(job)
+    table, found = rank_table(job).without("transfer_us", "wait_us"), straggler(job)
     means = {key: round(float(table.numbers(key).mean()), 3) for key in table.columns if key.endswith("_us")}
     return {
         "ranks": len(job.ranks),
@@ -203,7 +211,7 @@ def notes(job: Job) -> Iterator[str]:
         yield f"No collectives were recorded on {plural(len(silent), 'worker')}, such as {silent[0]}."
     if incomplete := int((job.matching.is_incomplete & job.is_selected)[job.matching.same.first].sum()):
         yield (
-            f"The ranks recorded different numbers of collectives: {incomplete:,} could not be found on every rank. "
+            f"Of the collectives, {incomplete:,} could not be found on every rank: counts, steps or sizes differ. "
             "Their waits are measured among the ranks that have them."
         )
     if len(backends := sorted({kind.backend for rank in ranks for kind in rank.collectives.kinds} - {""})) > 1:

@@ -26,6 +26,7 @@ CAUSE_DEFINITIONS = {
     Cause.ALLOCATOR: "The host was in cudaMalloc, cudaFree or the like.",
     Cause.COMMUNICATION: "A collective was running on the CPU, as gloo's do.",
     Cause.SYNC: "A sync had drained the queue, and the host had not yet made up the time that it waited.",
+    Cause.OTHER_GPU: "Another GPU of this process was working, as when a model is split over several.",
     Cause.CPU_OPERATORS: "The host was in a long operator that launches nothing.",
     Cause.LAUNCH: "The host was dispatching operators and launching kernels more slowly than the GPU runs them.",
     Cause.PYTHON: "The host was outside any operator: mostly Python code.",
@@ -191,7 +192,8 @@ def roofline_table(scope: Scope, device: int) -> Table:
     columns: dict[str, Column] = {
         "name": names_of(trace.names, trace.host.name, found.slowest),
         "input_shape": Labels(shape_id[trace.host.inputs[found.slowest]], texts),
-        "precision": Labels.of(found.precision),
+        "dtype": Labels.of(found.dtype),
+        "peak": Labels.of(found.precision),
         "calls": found.calls,
         "total_us": us(found.time_ns),
         "flops": found.flops,

@@ -13,6 +13,7 @@ from torch_tb_profiler.analysis.memory import (
     curve,
     device_name,
     failed_requests,
+    has_addresses,
     memory_devices,
 )
 from torch_tb_profiler.analysis.places import Place, place_of
@@ -184,6 +185,7 @@ def summary_reply(scope: Scope, device: int) -> Json:
         "devices": [device_name(other) for other in memory_devices(trace)],
         "capacity_bytes": capacity_bytes(trace, device),
         "is_running_sum": curve(trace, device).is_running_sum,
+        "has_addresses": has_addresses(trace, device),
         "start_us": us(window[0]),
         "end_us": us(min(window[1], trace.end_ns)),
         "out_of_memory": failures.head(100).records(),

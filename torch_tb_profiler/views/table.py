@@ -1,5 +1,6 @@
 """A table of columns that is searched, sorted and paged before any row becomes Python objects."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.text import natural_key
 
 Json = dict[str, Any]
+
+_COUNTS = re.compile(r"rank|group_size|registers_per_thread|\w+_bytes")
 
 
 def us(nanoseconds: Any) -> Any:
@@ -118,7 +121,14 @@ class Table:
         return self.page(Paging(limit=count))[0]
 
     def rows(self) -> list[list[Any]]:
-        return [list(row) for row in zip(*map(cells, self.columns.values()), strict=True)]
+        columns = (cells(column, int if self.counts(key) else float) for key, column in self.columns.items())
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def counts(self, key: str) -> bool:
+        """Whether a column holds whole numbers, which are floats only so that they can be missing."""
+        column = self.columns[key]
+        is_float = isinstance(column, np.ndarray) and column.dtype.kind == "f"
+        return is_float and _COUNTS.fullmatch(key) is not None and not (np.abs(self.numbers(key)) >= 2**63).any()
 
     def records(self) -> list[Json]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows()]
@@ -142,11 +152,11 @@ def stacked(parts: Sequence[tuple[Mapping[str, str], Table]]) -> Table:
     return Table(columns)
 
 
-def cells(column: Column) -> list[Any]:
+def cells(column: Column, number: type = float) -> list[Any]:
     """NaN becomes None."""
     if isinstance(column, Labels) or column.dtype.kind != "f":
         return list(column.tolist())
-    return [value if value == value else None for value in column.tolist()]
+    return [number(value) if value == value else None for value in column.tolist()]
 
 
 def names_of(texts: Sequence[str], name_column: Ints, rows: Ints, absent: str | None = None) -> Labels:

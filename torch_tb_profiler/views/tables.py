@@ -11,13 +11,14 @@ from torch_tb_profiler.analysis.memory import device_name, memory_devices
 from torch_tb_profiler.analysis.modules import module_tag
 from torch_tb_profiler.analysis.operators import Grouping
 from torch_tb_profiler.analysis.places import Place
+from torch_tb_profiler.analysis.roles import Role
 from torch_tb_profiler.analysis.scope import Scope
 from torch_tb_profiler.arrays import NONE
 from torch_tb_profiler.views import distributed, gpu, memory
 from torch_tb_profiler.views.kernels import kernel_table
 from torch_tb_profiler.views.modules import module_table
 from torch_tb_profiler.views.operators import operator_table
-from torch_tb_profiler.views.overview import step_table
+from torch_tb_profiler.views.overview import role_key, step_table
 from torch_tb_profiler.views.table import Column, Labels, Table, stacked, us
 
 
@@ -39,6 +40,18 @@ def _per_memory(table_of: Callable[[Scope, int], Table]) -> Callable[[Scope], Ta
     return _per_device(table_of, lambda scope: memory_devices(scope.trace))
 
 
+def _steps(scope: Scope) -> Table:
+    """With every role, so that the columns are the same for any trace."""
+    columns, zeros = step_table(scope).columns, np.zeros(len(scope.steps))
+    roles = {role_key(role): columns.get(role_key(role), zeros) for role in Role}
+    return Table({key: column for key, column in columns.items() if key not in roles} | roles)
+
+
+def _operators(scope: Scope, grouping: Grouping) -> Table:
+    table = operator_table(scope, grouping)
+    return Table({**table.columns, "flops_per_s": table.columns.get("flops_per_s", np.full(len(table), np.nan))})
+
+
 def _modules(scope: Scope) -> Table:
     table, paths = module_table(scope, module_tag(scope.trace)), list[str]()
     for name, parent in table.renamed({"name": "name", "parent": "parent"}).rows():
@@ -51,14 +64,14 @@ def _collectives(scope: Scope) -> Table:
     found = collectives(scope.trace)
     columns: dict[str, Column] = {
         "name": Labels(found.kind, [kind.name for kind in found.kinds]),
-        "step": Labels(scope.steps.at_host_time(found.issued), scope.steps.names),
+        "step": Labels(found.step(scope.steps), scope.steps.names),
         "group": Labels(found.kind, [kind.group for kind in found.kinds]),
         "group_size": np.array([kind.group_size for kind in found.kinds], np.float64)[found.kind],
         "start_us": us(found.start),
         "latency_us": us(found.end - found.start),
         "size_bytes": np.where(found.input_bytes == NONE, np.nan, found.input_bytes),
     }
-    return Table(columns)[np.flatnonzero(scope.holds(found.issued))]
+    return Table(columns)[np.flatnonzero(found.is_in(scope))]
 
 
 def _memory_blocks(scope: Scope, device: int) -> Table:
@@ -68,10 +81,10 @@ def _memory_blocks(scope: Scope, device: int) -> Table:
 
 
 PROFILE_TABLES: dict[str, Callable[[Scope], Table]] = {
-    "steps": step_table,
-    "operators": lambda scope: operator_table(scope, Grouping.NAME),
-    "operators-by-shape": lambda scope: operator_table(scope, Grouping.NAME_AND_SHAPE),
-    "annotations": lambda scope: operator_table(scope, Grouping.ANNOTATION),
+    "steps": _steps,
+    "operators": lambda scope: _operators(scope, Grouping.NAME),
+    "operators-by-shape": lambda scope: _operators(scope, Grouping.NAME_AND_SHAPE),
+    "annotations": lambda scope: _operators(scope, Grouping.ANNOTATION),
     "kernels": lambda scope: kernel_table(scope, False),
     "kernels-by-launch": lambda scope: kernel_table(scope, True),
     "modules": _modules,

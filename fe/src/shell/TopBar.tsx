@@ -54,7 +54,7 @@ function StepRange() {
   if (!steps?.are_marked) return null;
   const names = steps.data.map(({ step }) => step);
   const [first, last] = [first_step ?? names[0] ?? "", last_step ?? names.at(-1) ?? ""];
-  const choose = (from: string, to: string) =>
+  const choose = (from?: string, to?: string) =>
     update({ first_step: from, last_step: to, start_us: undefined, end_us: undefined });
   const inOrder = (from: string, to: string) => names.indexOf(from) <= names.lastIndexOf(to);
   return (
@@ -62,16 +62,18 @@ function StepRange() {
       <Select
         label="Steps"
         name="First step"
-        value={first}
-        options={names}
-        onChange={(name) => choose(name, inOrder(name, last) ? last : name)}
+        value={first_step ?? ""}
+        options={["", ...names]}
+        describe={(name) => name || "start"}
+        onChange={(name) => (name ? choose(name, inOrder(name, last) ? last : name) : choose())}
       />
       <Select
         label="to"
         name="Last step"
-        value={last}
-        options={names}
-        onChange={(name) => choose(inOrder(first, name) ? first : name, name)}
+        value={last_step ?? ""}
+        options={["", ...names]}
+        describe={(name) => name || "end"}
+        onChange={(name) => (name ? choose(inOrder(first, name) ? first : name, name) : choose())}
       />
       {(first_step ?? last_step) && (
         <button className="chip" onClick={() => update({ first_step: undefined, last_step: undefined })}>

@@ -11,6 +11,7 @@ export interface JobSummary {
   straggler: {
     worker: string;
     peer: string;
+    as_late: string[];
     rank: number | null;
     delay_us: number;
     late_steps: number;
@@ -38,6 +39,8 @@ export function DistributedAnswer({ job, hasLinks }: { job: JobSummary; hasLinks
           ) : (
             "No one annotation or operator explains it."
           )}{" "}
+          {straggler.as_late.length > 0 &&
+            `About as late: ${straggler.as_late.slice(0, 8).join(", ")}${straggler.as_late.length > 8 ? ", …" : "."} `}
           {hasLinks && (
             <Link to={{ view: "Trace", worker: straggler.worker, ranks: JSON.stringify([straggler.peer]) }}>
               Beside another rank →

@@ -24,6 +24,7 @@ const COLORS: Record<string, string> = {
   Allocator: PALETTE.yellow,
   "Host collective": roleColor("Communication"),
   Sync: PALETTE.blue,
+  "Another GPU": "#8c6d46",
   "CPU operators": roleColor("CPU Exec"),
   "Launch overhead": roleColor("Runtime"),
 };

@@ -21,7 +21,8 @@ import { ServerTable } from "../../table/ServerTable";
 interface Row {
   name: string;
   input_shape: string;
-  precision: string;
+  dtype: string;
+  peak: string;
   calls: number;
   total_us: number;
   flops_per_byte: number;
@@ -41,7 +42,7 @@ interface Roofline {
 const COLUMNS: Column<Row>[] = [
   nameColumn("name", "Operator"),
   { ...textColumn<Row>("input_shape", "Input shapes", "The shape of each argument."), grow: 3 },
-  textColumn("precision", "Precision", "The peak that applies. fp16 covers bf16.", 74),
+  textColumn("dtype", "Type", "The type of its first input.", 74),
   countColumn("calls", "Calls", "How often it was called with these inputs.", { width: 54 }),
   timeColumn("total_us", "Device time", "The time of all that it launched.", { bar: DEVICE_COLOR, width: 80 }),
   countColumn("flops_per_byte", "FLOPs per byte", "Its arithmetic over the size of its inputs and outputs.", {
@@ -144,7 +145,7 @@ function Plot({ reply: { data, peaks } }: { reply: Roofline }) {
   const option = useMemo(() => {
     const bytesPerS = (peaks?.gb_per_s ?? 0) * 1e9;
     const roofs = Object.entries(peaks?.tflops ?? {})
-      .filter(([name]) => data.some((row) => row.precision === name))
+      .filter(([name]) => data.some((row) => row.peak === name))
       .map(([name, tflops]) => ({ name, rate: tflops * 1e12 }));
     const x = decades([
       ...data.map((row) => row.flops_per_byte),
@@ -171,7 +172,13 @@ function Plot({ reply: { data, peaks } }: { reply: Roofline }) {
     }));
     const lines = roofs.map(({ name, rate }) => ({
       type: "line",
-      name: `${name} roof: ${flopRate(rate)}`,
+      endLabel: {
+        show: true,
+        align: "right",
+        offset: [-12, -10],
+        color: PALETTE.grey,
+        formatter: () => `${name === "fp16" ? "fp16 and bf16" : name}: ${flopRate(rate)}`,
+      },
       color: PALETTE.grey,
       showSymbol: false,
       silent: true,

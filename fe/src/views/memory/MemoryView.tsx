@@ -44,9 +44,14 @@ export function MemoryView() {
   );
 }
 
-const notesOf = ({ is_running_sum, out_of_memory: [failed] }: MemorySummary) => [
+const notesOf = ({ is_running_sum, has_addresses, peak, out_of_memory: [failed] }: MemorySummary) => [
   ...(failed
     ? [`Out of memory at ${instant(failed.time_us, 100)}: a request for ${bytes(failed.size_bytes)} failed.`]
+    : []),
+  ...(peak && !has_addresses
+    ? [
+        "This trace records no addresses, so a release is paired with the latest allocation of its size. Who holds what is an estimate.",
+      ]
     : []),
   ...(is_running_sum
     ? [

@@ -8,6 +8,7 @@ export interface MemorySummary {
   devices: string[];
   capacity_bytes: number | null;
   is_running_sum: boolean;
+  has_addresses: boolean;
   start_us: number;
   end_us: number;
   out_of_memory: { time_us: number; size_bytes: number }[];
