@@ -1,7 +1,8 @@
 import os
+from pathlib import Path
 
 import pytest
-from servers import REPOSITORY, SAMPLES, Local, tensorboard
+from servers import SAMPLES, Local, tensorboard
 
 
 def pytest_addoption(parser):
@@ -29,10 +30,9 @@ def require():
 
 @pytest.fixture(scope="session")
 def public_traces():
-    folder = REPOSITORY.parent / "shared" / "traces"
-    if not folder.is_dir():
-        pytest.skip("the public traces are not in ../shared/traces")
-    return folder
+    if not (folder := os.environ.get("PUBLIC_TRACES")):
+        pytest.skip("needs real traces from other projects, in the folder that PUBLIC_TRACES names")
+    return Path(folder).absolute()
 
 
 @pytest.fixture(scope="session")

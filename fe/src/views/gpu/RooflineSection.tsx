@@ -41,7 +41,7 @@ interface Roofline {
 
 const COLUMNS: Column<Row>[] = [
   nameColumn("name", "Operator"),
-  { ...textColumn<Row>("input_shape", "Input shapes", "The shape of each argument."), grow: 3 },
+  textColumn("input_shape", "Input shapes", "The shape of each argument."),
   textColumn("dtype", "Type", "The type of its first input.", 74),
   countColumn("calls", "Calls", "How often it was called with these inputs.", { width: 54 }),
   timeColumn("total_us", "Device time", "The time of all that it launched.", { bar: DEVICE_COLOR, width: 80 }),
