@@ -124,3 +124,10 @@ def test_two_processes_see_only_whole_entries(cache):
     for job in [pool.submit(churn, cache, value) for value in (1, 2)]:
         assert set() < job.result() <= {(20_000, 1, 1), (20_000, 2, 2)}
     assert [path.suffix for path, _ in cache.entries()] in ([], [".columns"])
+
+
+def test_a_cache_that_is_turned_off_neither_reads_nor_deletes(cache):
+    cache.put(FILE, "number", 7)
+    off = replace(cache, limit_bytes=0)
+    off.trim()
+    assert (off.get(FILE, "number", int), cache.get(FILE, "number", int)) == (None, 7)

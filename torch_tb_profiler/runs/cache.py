@@ -46,6 +46,8 @@ class Cache:
         return cls(Path(folder).expanduser().absolute(), settings.CACHE_MB.get() * settings.MB)
 
     def get(self, file: File, part: str, kind: type[T], *, may_map: bool = True) -> T | None:
+        if not self.limit_bytes:
+            return None
         path = self._path(file, part)
         try:
             with path.open("rb") as stream:
@@ -96,6 +98,8 @@ class Cache:
         return sorted(found, key=lambda entry: -entry[1].st_mtime_ns)
 
     def trim(self, limit_bytes: int | None = None) -> None:
+        if limit_bytes is None and not self.limit_bytes:  # Turned off here, but perhaps in use elsewhere.
+            return
         room_bytes = self.limit_bytes if limit_bytes is None else limit_bytes
         for path, status in self.entries():
             room_bytes -= status.st_size
