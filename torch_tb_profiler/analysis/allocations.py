@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torch_tb_profiler.analysis.memo import memoised
-from torch_tb_profiler.analysis.memory import Curve, blocks, changes, curve
+from torch_tb_profiler.analysis.memory import blocks, changes, curve, initial_bytes
 from torch_tb_profiler.analysis.places import Place, places
 from torch_tb_profiler.analysis.scope import Scope
 from torch_tb_profiler.arrays import NONE, Groups, Ints, running_sum, sum_by, take
@@ -113,12 +113,9 @@ class Growth:
 
 
 def growth(scope: Scope, device: int) -> Growth:
-    return Growth(_allocated_at(scope.trace, curve(scope.trace, device), scope.steps.host_end))
-
-
-def _allocated_at(trace: Trace, points: Curve, time: Ints) -> Ints:
-    before_bytes = int((points.allocated_bytes[:1] - trace.memory.size_bytes[points.rows[:1]]).sum())
-    return take(points.allocated_bytes, np.searchsorted(points.time, time) - 1, max(0, before_bytes))
+    points = curve(scope.trace, device)
+    last = np.searchsorted(points.time, scope.steps.host_end) - 1
+    return Growth(take(points.allocated_bytes, last, initial_bytes(scope.trace, points)))
 
 
 def growers(scope: Scope, device: int, place: Place) -> Holders:

@@ -73,9 +73,8 @@ def counters(trace: Trace) -> dict[int, GpuCounters]:
         )
 
     def of_device(kernels: Ints) -> GpuCounters:
-        busy = time_of(trace.device, kernels)
         return GpuCounters(
-            StepFunction(np.column_stack([busy.start, busy.end]).ravel(), np.tile([1.0, 0.0], len(busy))),
+            StepFunction.covering(time_of(trace.device, kernels)),
             summed(kernels, config_column(trace, "blocks_per_sm", kernels)),
             summed(kernels, config_column(trace, "occupancy_percent", kernels) / 100),
         )

@@ -11,7 +11,7 @@ from torch_tb_profiler.analysis.gpu_time import busy
 from torch_tb_profiler.analysis.intervals import Intervals, union
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.operators import device_time
-from torch_tb_profiler.analysis.places import Place, places
+from torch_tb_profiler.analysis.places import Place, is_annotated_place, places
 from torch_tb_profiler.analysis.roles import time_of
 from torch_tb_profiler.analysis.scope import Scope
 from torch_tb_profiler.analysis.stacks import is_user_frame
@@ -133,8 +133,7 @@ def idle_places(scope: Scope, device: int, place: Place) -> IdlePlaces:
     trace, found = scope.trace, idle(scope, device)
     if place is Place.ANNOTATION:
         host = trace.host
-        is_place = (host.kind == HostKind.ANNOTATION) & ~trace.tagged(Tag.COLLECTIVE)
-        return _innermost(trace, found, host, host.nest_start, host.nest_end, is_place)
+        return _innermost(trace, found, host, host.nest_start, host.nest_end, is_annotated_place(trace))
     if len(frames := trace.frames):
         return _innermost(trace, found, frames, frames.start, frames.end, is_user_frame(trace))
     # Old traces have a stack per operator instead, so a gap goes to the operator that ends it.
@@ -164,11 +163,10 @@ def _innermost(trace: Trace, found: Idle, tree: Tree, start: Ints, end: Ints, is
 def _main_track(trace: Trace) -> int:
     """The thread that has the steps, or else the one that launches most, autograd's aside."""
     host = trace.host
-    is_forward = nearest(host.parent, trace.tagged(Tag.BACKWARD)) == NONE
-    for is_wanted in (host.kind == HostKind.STEP, (host.kind == HostKind.LAUNCH) & is_forward):
-        if is_wanted.any():
-            return int(np.bincount(host.track[is_wanted]).argmax())
-    return NONE
+    is_wanted = host.kind == HostKind.STEP
+    if not is_wanted.any():
+        is_wanted = (host.kind == HostKind.LAUNCH) & (nearest(host.parent, trace.tagged(Tag.BACKWARD)) == NONE)
+    return int(np.bincount(host.track[is_wanted]).argmax()) if is_wanted.any() else NONE
 
 
 @dataclass(frozen=True)

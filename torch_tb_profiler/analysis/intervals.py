@@ -1,6 +1,7 @@
 """Sets of time, as sorted disjoint intervals."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -67,14 +68,24 @@ class StepFunction:
     time: Ints
     level: Array
 
+    @classmethod
+    def covering(cls, time: Intervals) -> "StepFunction":
+        """1 inside the intervals."""
+        return cls(np.column_stack([time.start, time.end]).ravel(), np.tile([1.0, 0.0], len(time)))
+
     def mean(self, start: Array, end: Array) -> Array:
-        if not len(self.time):
-            return np.zeros(len(start))
-        area = np.append(0, np.cumsum(self.level[:-1] * np.diff(self.time)))
-        means: Array = (np.interp(end, self.time, area) - np.interp(start, self.time, area)) / np.maximum(
-            end - start, 1
-        )
+        means: Array = (self._area_until(end) - self._area_until(start)) / np.maximum(end - start, 1)
         return means
+
+    def _area_until(self, time: Array) -> Array:
+        step = np.searchsorted(self.time, time, "right") - 1
+        area: Array = take(self._area, step, 0) + take(self.level, step, 0) * (time - take(self.time, step, 0))
+        return area
+
+    @cached_property
+    def _area(self) -> Array:
+        """Up to each step."""
+        return np.append(0.0, np.cumsum(self.level[:-1] * np.diff(self.time)))
 
 
 def stacked(start: Array, end: Array, height: Array, cap: float) -> StepFunction:

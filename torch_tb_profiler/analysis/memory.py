@@ -86,6 +86,11 @@ def curve(trace: Trace, device: int) -> Curve:
     return Curve(rows, memory.time[rows], running_bytes - running_bytes.min(initial=0), np.zeros_like(rows), True)
 
 
+def initial_bytes(trace: Trace, points: Curve) -> int:
+    """What was allocated before the first point."""
+    return max(0, int((points.allocated_bytes[:1] - trace.memory.size_bytes[points.rows[:1]]).sum()))
+
+
 def has_addresses(trace: Trace, device: int) -> bool:
     return bool(trace.memory.pointer[changes(trace, device)].any())
 

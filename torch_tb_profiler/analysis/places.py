@@ -7,7 +7,7 @@ import numpy as np
 from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.modules import module_name, modules_of
 from torch_tb_profiler.analysis.stacks import source_lines
-from torch_tb_profiler.arrays import NONE, Ints, take
+from torch_tb_profiler.arrays import NONE, Ints, Mask, take
 from torch_tb_profiler.trace.model import HostKind, Tag, Trace
 from torch_tb_profiler.trace.nest import nearest, outermost
 
@@ -46,5 +46,10 @@ def called_operators(trace: Trace) -> Ints:
 @memoised
 def annotations_of(trace: Trace) -> Ints:
     """Per host event, the innermost annotation around it."""
-    is_annotation = (trace.host.kind == HostKind.ANNOTATION) & ~trace.tagged(Tag.COLLECTIVE)
-    return nearest(trace.host.parent, is_annotation)
+    return nearest(trace.host.parent, is_annotated_place(trace))
+
+
+def is_annotated_place(trace: Trace) -> Mask:
+    """A collective's range is an annotation too, but says nothing of where the program is."""
+    found: Mask = (trace.host.kind == HostKind.ANNOTATION) & ~trace.tagged(Tag.COLLECTIVE)
+    return found

@@ -19,11 +19,11 @@ from torch_tb_profiler.cli.terminal import (
     printable,
     progress_of,
     show,
+    time_text,
     write,
 )
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.runs.handle import Handle, first_of_each_run
-from torch_tb_profiler.text import duration
 from torch_tb_profiler.views.diff import summary_reply
 from torch_tb_profiler.views.health import health_notes
 from torch_tb_profiler.views.table import Json
@@ -104,12 +104,12 @@ def _compared(base: Handle, new: Handle, fail_above_percent: float | None, top: 
 
 
 def _signed(time_us: float) -> str:
-    return "+" * (time_us > 0) + duration(1000 * time_us)
+    return "+" * (time_us > 0) + time_text(time_us)
 
 
 def _sentences(result: Json) -> tuple[str, str]:
     step, limit = result["step"], result["fail_above_percent"]
-    base, new, noise = (duration(1000 * (step[key] or 0)) for key in ("base_us", "new_us", "noise_us"))
+    base, new, noise = (time_text(step[key] or 0) for key in ("base_us", "new_us", "noise_us"))
     verdicts = {
         "regression": f"Regression: that is more than {limit or 0:g}% and beyond the step-to-step noise of {noise}.",
         "slower": f"That is more than the step-to-step noise of {noise}"
@@ -135,7 +135,7 @@ def _row(change: Json) -> list[str]:
     """With the times of the side, host or device, that the change is on."""
     keys = [key for key in ("us", "host_us", "device_us") if f"base_{key}" in change]
     key = max(keys, key=lambda key: abs(change[f"new_{key}"] - change[f"base_{key}"]))
-    times = [duration(1000 * change[f"{side}_{key}"]) for side in ("base", "new")]
+    times = [time_text(change[f"{side}_{key}"]) for side in ("base", "new")]
     calls = " to ".join(dict.fromkeys(f"{change[key]:g}" for key in ("base_calls", "new_calls") if key in change))
     return [change["name"], _signed(change["change_us"]), *times, change["status"] or calls]
 

@@ -9,9 +9,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, bounded, chosen, each, names
-from torch_tb_profiler.cli.terminal import as_json, grid, plain, show, with_code, write
+from torch_tb_profiler.cli.terminal import as_json, grid, plain, show, time_text, with_code, write
 from torch_tb_profiler.runs.handle import Handle, first_of_each_run
-from torch_tb_profiler.text import duration, plural
+from torch_tb_profiler.text import plural
 from torch_tb_profiler.views import digest
 from torch_tb_profiler.views.table import Json
 
@@ -44,19 +44,15 @@ def run(options: argparse.Namespace) -> int:
     return status
 
 
-def _time(time_us: float) -> str:
-    return duration(1000 * time_us)
-
-
 def _screen(summary: Json) -> Iterator[RenderableType]:
     step = summary["step_time"]
     others = f" of {plural(summary['workers'], 'worker')}" * (summary["workers"] > 1)
     yield plain(f"{summary['run']}: {summary['worker']}{others}, span {summary['span']}", "bold underline")
     if step["are_marked"]:
-        spread = f"median {_time(step['median_us'])}, {_time(step['min_us'])} to {_time(step['max_us'])}"
-        yield plain(f"A step takes {_time(step['mean_us'])} ({plural(step['steps'], 'step')}; {spread})")
+        spread = f"median {time_text(step['median_us'])}, {time_text(step['min_us'])} to {time_text(step['max_us'])}"
+        yield plain(f"A step takes {time_text(step['mean_us'])} ({plural(step['steps'], 'step')}; {spread})")
     else:
-        yield plain(f"No steps are marked. The whole range takes {_time(step['mean_us'])}")
+        yield plain(f"No steps are marked. The whole range takes {time_text(step['mean_us'])}")
     yield _roles(summary["roles"])
     for gpu in summary["gpus"]:
         shares = {title: gpu[f"{key}_percent"] for key, title in _GPU_SHARES.items()}
@@ -76,7 +72,7 @@ def _roles(roles: list[Json]) -> Table:
     for role in roles:
         if role["mean_us"]:
             bar = Text("#" * round(role["percent"] / 100 * _BAR_CELLS), "blue")
-            table.add_row(role["name"], _time(role["mean_us"]), f"{role['percent']:.1f}%", bar)
+            table.add_row(role["name"], time_text(role["mean_us"]), f"{role['percent']:.1f}%", bar)
     return table
 
 
@@ -85,7 +81,7 @@ def _findings(findings: list[Json]) -> Iterator[RenderableType]:
     if not findings:
         yield Text("  No rule found anything worth fixing.")
     for number, finding in enumerate(findings, 1):
-        saving = f"; saves up to {_time(finding['saving_us'])} a step" if finding["saving_us"] else ""
+        saving = f"; saves up to {time_text(finding['saving_us'])} a step" if finding["saving_us"] else ""
         yield Text.assemble(f"  {number}. ", with_code(finding["title"], "bold yellow"), f" ({finding['id']}{saving})")
         yield Padding(with_code(f"{finding['detail']} Fix: {finding['fix']}"), (0, 0, 0, 5))
 
@@ -99,7 +95,7 @@ def _top(summary: Json) -> Iterator[RenderableType]:
     for name, times in tables.items():
         if summary[name]:
             rows = (
-                [row["name"], f"{row['calls']:,}", *(_time(row[key]) for key in times.values())]
+                [row["name"], f"{row['calls']:,}", *(time_text(row[key]) for key in times.values())]
                 for row in summary[name]
             )
             yield from ("", grid([f"Top {name}", "Calls", *times], rows))

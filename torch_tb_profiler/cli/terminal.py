@@ -17,6 +17,7 @@ from rich.text import Text
 
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.runs.library import Library
+from torch_tb_profiler.text import duration
 
 PROGRAM = "torch-tb-profiler"
 SUCCESS, REGRESSION, BAD_INPUT = 0, 1, 2
@@ -28,6 +29,10 @@ _PROGRESS_INTERVAL_S = 0.1
 
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def time_text(time_us: float) -> str:
+    return duration(1000 * time_us)
 
 
 def plain(text: str, style: str = "") -> Text:

@@ -10,7 +10,7 @@ from torch_tb_profiler.analysis.kernel_occupancy import kernel_occupancy
 from torch_tb_profiler.analysis.launches import TINY_NS
 from torch_tb_profiler.analysis.peaks import peaks_of
 from torch_tb_profiler.analysis.tensor_cores import is_listed, uses_tensor_cores
-from torch_tb_profiler.arrays import NONE, Ints, Mask, take
+from torch_tb_profiler.arrays import Ints, Mask, take
 from torch_tb_profiler.findings.case import Case, code
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.text import duration
@@ -100,14 +100,13 @@ def _time_left(device_name: str, is_tf32: bool) -> float:
 def mixed_precision(case: Case) -> Finding | None:
     if case.device is None or (properties(case.trace, case.device).capability or (0, 0)) < _FIRST_TENSOR_CORES:
         return None
-    trace, rows = case.trace, device_kernels(case.scope, case.device)
-    rows = rows[trace.device.operator[rows] != NONE]
-    rows = rows[is_listed(trace)[trace.device.operator[rows]]]
+    trace, kernels = case.trace, device_kernels(case.scope, case.device)
+    rows = kernels[take(is_listed(trace), trace.device.operator[kernels], False)]
     time_ns, is_fp32 = trace.device.duration(rows), _is_fp32(trace, rows)
     fp32_ns = case.per_step(time_ns[is_fp32].sum())
     if time_ns[is_fp32].sum() < _MOSTLY * time_ns.sum() or not case.reaches(fp32_ns, _FP32_SHARE):
         return None
-    device, kernels = properties(trace, case.device), device_kernels(case.scope, case.device)
+    device = properties(trace, case.device)
     computing_ns = case.per_step(trace.device.duration(kernels[~trace.device.is_communication[kernels]]).sum())
     on_matrix_units = 2 * time_ns[is_fp32 & uses_tensor_cores(trace)[rows]].sum() > time_ns[is_fp32].sum()
     is_tf32, has_bf16 = on_matrix_units and not is_amd(device), (device.capability or (0, 0)) >= (8, 0)

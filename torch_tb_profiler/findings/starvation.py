@@ -7,6 +7,7 @@ from torch_tb_profiler.analysis.gpu_time import busy
 from torch_tb_profiler.analysis.idle import SHORT_GAP_NS, Cause, idle, sync_sites
 from torch_tb_profiler.analysis.intervals import Intervals
 from torch_tb_profiler.analysis.launches import launches
+from torch_tb_profiler.analysis.memo import memoised
 from torch_tb_profiler.analysis.roles import Role, activity, breakdown, time_of
 from torch_tb_profiler.analysis.syncs import pageable_copies
 from torch_tb_profiler.findings.case import Case, code
@@ -115,6 +116,7 @@ def pageable_copy(case: Case) -> Finding | None:
     )
 
 
+@memoised
 def _between_launches_ns(case: Case) -> float:
     """Idle time in short gaps. A long gap is some other work of the host's, which fewer launches would not mend."""
     if case.device is None or case.per_step(launches(case.scope, case.device).kernels) < _FEWEST_KERNELS:

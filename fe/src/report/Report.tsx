@@ -3,7 +3,7 @@ import { useState } from "react";
 import { type Columnar, records } from "../api/client";
 import { Card, Notes } from "../components/basics";
 import { Select } from "../components/controls";
-import { type HealthNote, HealthNotes } from "../shell/Health";
+import { type HealthNote, HealthNotes, warningsOf } from "../shell/Health";
 import type { Column } from "../table/columns";
 import { LocalTable } from "../table/LocalTable";
 import { type ByWorker, OverlapCard, WaitCard } from "../views/distributed/DistributedView";
@@ -66,9 +66,7 @@ function Sections({ run }: { run: RunReport }) {
   const columns = operatorColumns(run.gpus.length > 0);
   return (
     <>
-      <Notes
-        notes={health.filter((note) => note.affects_figures).map((note) => `${note.title}. ${note.consequence}`)}
-      />
+      <Notes notes={warningsOf(health)} />
       <OverviewAnswer overview={overview} />
       <Findings findings={run.findings} stepUs={overview.step_time.mean_us} />
       <OverviewCards overview={overview} />

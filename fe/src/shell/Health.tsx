@@ -10,12 +10,16 @@ export interface HealthNote {
   affects_figures: boolean;
 }
 
+/** The notes that affect the figures, as sentences to show above them. */
+export const warningsOf = (notes: HealthNote[] = []) =>
+  notes.filter((note) => note.affects_figures).map((note) => `${note.title}. ${note.consequence}`);
+
 export const useHealth = () => useRoute<{ file: string; notes: HealthNote[] }>("health");
 
 export function Health() {
   const health = useHealth().data;
   if (!health) return null;
-  const warnings = health.notes.filter((note) => note.affects_figures).length;
+  const warnings = warningsOf(health.notes).length;
   const notes = health.notes.length ? plural(health.notes.length, "note") : "clean";
   return (
     <>

@@ -3,7 +3,7 @@ import { useProfile, useRoute } from "../api/client";
 import { Failure, Loading } from "../components/Await";
 import { Empty, Notes } from "../components/basics";
 import { NO_SELECTION, SELECTION_KEYS, update } from "../state/url";
-import { useHealth } from "./Health";
+import { useHealth, warningsOf } from "./Health";
 import { VIEWS } from "./views";
 
 /** The views that the chosen profile has data for. */
@@ -11,10 +11,10 @@ export const useViews = () => useRoute<string[]>("views", NO_SELECTION);
 
 export function Page({ view, notices }: { view: string; notices: string[] }) {
   const { params } = useProfile();
-  const serious = useHealth().data?.notes.filter((note) => note.affects_figures) ?? [];
+  const serious = warningsOf(useHealth().data?.notes);
   return (
     <main className={`page view-${view}`} key={JSON.stringify([view, params.run, params.worker, params.span])}>
-      <Notes notes={[...notices, ...serious.map((note) => `${note.title}. ${note.consequence}`)]} />
+      <Notes notes={[...notices, ...serious]} />
       <Boundary>
         <Content view={view} />
       </Boundary>

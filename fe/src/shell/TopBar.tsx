@@ -2,7 +2,7 @@ import { useState } from "react";
 import { useProfile, useRoute } from "../api/client";
 import { Select } from "../components/controls";
 import { instant } from "../lib/format";
-import { navigate, NO_SELECTION, update, usePageState } from "../state/url";
+import { navigate, NO_SELECTION, NO_WINDOW, selectSteps, update, usePageState } from "../state/url";
 import { Health } from "./Health";
 
 export function TopBar() {
@@ -28,7 +28,7 @@ export function TopBar() {
         value={worker}
         options={entries.map((entry) => entry.worker)}
         describe={(name) => (failed.has(name) ? `${name} (failed)` : name)}
-        onChange={(name) => navigate({ view, run, worker: name, start_us: undefined, end_us: undefined })}
+        onChange={(name) => navigate({ view, run, worker: name, ...NO_WINDOW })}
       />
       <Select
         label="Span"
@@ -54,8 +54,6 @@ function StepRange() {
   if (!steps?.are_marked) return null;
   const names = steps.data.map(({ step }) => step);
   const [first, last] = [first_step ?? names[0] ?? "", last_step ?? names.at(-1) ?? ""];
-  const choose = (from?: string, to?: string) =>
-    update({ first_step: from, last_step: to, start_us: undefined, end_us: undefined });
   const inOrder = (from: string, to: string) => names.indexOf(from) <= names.lastIndexOf(to);
   return (
     <span className="field">
@@ -65,7 +63,7 @@ function StepRange() {
         value={first_step ?? ""}
         options={["", ...names]}
         describe={(name) => name || "start"}
-        onChange={(name) => (name ? choose(name, inOrder(name, last) ? last : name) : choose())}
+        onChange={(name) => (name ? selectSteps(name, inOrder(name, last) ? last : name) : selectSteps())}
       />
       <Select
         label="to"
@@ -73,7 +71,7 @@ function StepRange() {
         value={last_step ?? ""}
         options={["", ...names]}
         describe={(name) => name || "end"}
-        onChange={(name) => (name ? choose(inOrder(first, name) ? first : name, name) : choose())}
+        onChange={(name) => (name ? selectSteps(inOrder(first, name) ? first : name, name) : selectSteps())}
       />
       {(first_step ?? last_step) && (
         <button className="chip" onClick={() => update({ first_step: undefined, last_step: undefined })}>
@@ -133,11 +131,7 @@ function Window() {
   if (!start_us || !end_us) return null;
   const [from, to] = [Number(start_us), Number(end_us)];
   return (
-    <button
-      className="chip"
-      title="Clear the time range"
-      onClick={() => update({ start_us: undefined, end_us: undefined })}
-    >
+    <button className="chip" title="Clear the time range" onClick={() => update(NO_WINDOW)}>
       {instant(from, (to - from) / 100)} to {instant(to, (to - from) / 100)} ✕
     </button>
   );

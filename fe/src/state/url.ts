@@ -61,3 +61,8 @@ export function useChoice<T extends string>(key: string, choices: readonly [T, .
 /** Makes a range of time the selection of every view. */
 export const selectWindow = (fromUs: number, toUs: number) =>
   update({ start_us: Math.max(0, fromUs).toFixed(3), end_us: toUs.toFixed(3) });
+
+export const NO_WINDOW = { start_us: undefined, end_us: undefined };
+
+/** Makes some steps, or with none the whole trace, the selection of every view. */
+export const selectSteps = (first_step?: string, last_step?: string) => update({ first_step, last_step, ...NO_WINDOW });

@@ -1,7 +1,6 @@
 """Counters, sampled with one value a pixel."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -17,19 +16,11 @@ class Share:
 
     @classmethod
     def covered_by(cls, busy: Intervals) -> "Share":
-        return cls(StepFunction(np.column_stack([busy.start, busy.end]).ravel(), np.tile([1.0, 0.0], len(busy))))
+        return cls(StepFunction.covering(busy))
 
     def sample(self, edges: Ints) -> Array:
-        time, level = self.function.time, self.function.level
-        step = np.searchsorted(time, edges, "right") - 1
-        area = take(self._area, step, 0) + take(level, step, 0) * (edges - take(time, step, 0))
-        means: Array = (np.diff(area) / np.diff(edges)).clip(0, 1)
+        means: Array = self.function.mean(edges[:-1], edges[1:]).clip(0, 1)
         return means
-
-    @cached_property
-    def _area(self) -> Array:
-        """Up to each step."""
-        return np.append(0.0, np.cumsum(self.function.level[:-1] * np.diff(self.function.time)))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch_tb_profiler.analysis.matching import joined, match
 from torch_tb_profiler.analysis.timeline.events import Event, Table
 from torch_tb_profiler.analysis.timeline.tracks import layout
 from torch_tb_profiler.arrays import NONE, Ints, take
-from torch_tb_profiler.trace.model import HostKind, Trace
+from torch_tb_profiler.trace.model import HostKind, Trace, Tree
 
 MAX_LINKS = 100
 """A step or a graph launch has thousands of kernels. Only the longest get an arrow."""
@@ -31,9 +31,9 @@ def host_row(trace: Trace, event: Event) -> int:
     return event.row if event.table is Table.HOST else NONE
 
 
-def lineage(trace: Trace, row: int) -> Ints:
-    """A host event's ancestors, outermost first, and itself."""
-    return np.flatnonzero(trace.host.stop[: row + 1] > row)
+def lineage(tree: Tree, row: int) -> Ints:
+    """A row's ancestors, outermost first, and itself."""
+    return np.flatnonzero(tree.stop[: row + 1] > row)
 
 
 def device_work(trace: Trace, row: int) -> Ints:
@@ -59,7 +59,7 @@ def _causes(trace: Trace, event: Event) -> list[Link]:
     if event.table is Table.DEVICE:
         rows = {"Launch": trace.device.launch[event.row], "Operator": trace.device.operator[event.row]}
     elif event.table is Table.HOST and trace.host.kind[event.row] == HostKind.LAUNCH:
-        around = lineage(trace, event.row)
+        around = lineage(trace.host, event.row)
         rows = {"Operator": around[trace.host.kind[around] == HostKind.OPERATOR].max(initial=NONE)}
     else:
         return []
@@ -84,7 +84,7 @@ def _launched(trace: Trace, event: Event) -> list[Link]:
 
 def _autograd(trace: Trace, row: int) -> list[Link]:
     """The links of the event itself or, failing that, of the nearest one around it."""
-    forward, around = trace.host.forward, lineage(trace, row)
+    forward, around = trace.host.forward, lineage(trace.host, row)
     found = []
     for node in around[forward[around] != NONE][-1:].tolist():
         source = Event(Table.HOST, int(forward[node]))

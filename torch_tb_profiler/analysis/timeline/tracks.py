@@ -163,7 +163,7 @@ def _shares(trace: Trace, device: int) -> Iterator[CounterTrack]:
 
 def _memory(trace: Trace, device: int) -> Iterator[CounterTrack]:
     if device in memory.memory_devices(trace) and len(curve := memory.curve(trace, device)):
-        before_bytes = max(0, int(curve.allocated_bytes[0]) - int(trace.memory.size_bytes[curve.rows[0]]))
+        before_bytes = memory.initial_bytes(trace, curve)
         hint = "Memory in tensors, above its lowest point." if curve.is_running_sum else "Memory in tensors."
         yield CounterTrack("Allocated", hint, Size(curve.time, curve.allocated_bytes, before_bytes))
         if curve.reserved_bytes.any():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from torch_tb_profiler.analysis.modules import module_name
 from torch_tb_profiler.analysis.stacks import stack_of
 from torch_tb_profiler.analysis.steps import Steps
 from torch_tb_profiler.analysis.timeline.events import ROLES, Event, Table, kind_of, roles_of
@@ -16,7 +17,6 @@ from torch_tb_profiler.arrays import NONE
 from torch_tb_profiler.errors import NotFoundError
 from torch_tb_profiler.trace.inputs import parse_inputs
 from torch_tb_profiler.trace.model import HostKind, Trace
-from torch_tb_profiler.trace.vocabulary import LIGHTNING_MODULE_PREFIX, MODULE_PREFIX
 from torch_tb_profiler.views.table import Json
 
 _SEARCH_BINS = 500
@@ -77,16 +77,16 @@ def _step(trace: Trace, steps: Steps, event: Event) -> str | None:
 
 def _origin(trace: Trace, row: int) -> Json:
     """The code behind a host event. Backward work has no module or stack of its own, so it shows its forward's."""
-    host, around = trace.host, lineage(trace, row)
+    host, around = trace.host, lineage(trace.host, row)
     forward = host.forward[around][host.forward[around] != NONE]
     is_borrowed = bool(len(forward)) and not (host.kind[around] == HostKind.MODULE).any()
     if is_borrowed:
-        around = lineage(trace, int(forward[-1]))
+        around = lineage(trace.host, int(forward[-1]))
     modules = [trace.names[name] for name in host.name[around[host.kind[around] == HostKind.MODULE]]]
     # Old traces record a stack on operators, but not on their launches.
     recorded = around[host.call_stack[around] > 0]
     return {
-        "modules": [name.removeprefix(MODULE_PREFIX).removeprefix(LIGHTNING_MODULE_PREFIX) for name in modules],
+        "modules": list(map(module_name, modules)),
         "stack": stack_of(trace, int((recorded if len(recorded) else around)[-1])),
         "is_origin_forward": is_borrowed,
     }
@@ -121,7 +121,7 @@ def _device(trace: Trace, row: int) -> Json:
 
 def _frame(trace: Trace, row: int) -> Json:
     frames = trace.frames
-    around = np.flatnonzero(frames.stop[: row + 1] > row)
+    around = lineage(frames, row)
     children = np.flatnonzero(frames.parent[row : frames.stop[row]] == row) + row
     return {
         "stack": [trace.names[name] for name in frames.name[around[::-1]].tolist()],

@@ -1,11 +1,10 @@
 import { useRoute } from "../../api/client";
 import { Await } from "../../components/Await";
-import { update } from "../../state/url";
+import { selectSteps } from "../../state/url";
 import { type Finding, Findings } from "./Findings";
 import { type Overview, OverviewAnswer, OverviewCards } from "./OverviewCards";
 
-const selectStep = (step: string) =>
-  update({ first_step: step, last_step: step, start_us: undefined, end_us: undefined });
+const selectStep = (step: string) => selectSteps(step, step);
 
 export function OverviewView() {
   const overview = useRoute<Overview>("overview", { html: 0 }, { keepPrevious: true });
