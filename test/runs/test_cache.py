@@ -2,6 +2,7 @@ import errno
 import os
 import random
 from dataclasses import replace
+from importlib.machinery import EXTENSION_SUFFIXES
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from builder import random_training
 from fuzz import plain
 
 from torch_tb_profiler.runs import codec
-from torch_tb_profiler.runs.cache import Cache
+from torch_tb_profiler.runs.cache import Cache, code_digest
 from torch_tb_profiler.runs.pool import ProcessPool
 from torch_tb_profiler.runs.storage import File
 from torch_tb_profiler.trace.model import Trace
@@ -131,3 +132,23 @@ def test_a_cache_that_is_turned_off_neither_reads_nor_deletes(cache):
     off = replace(cache, limit_bytes=0)
     off.trim()
     assert (off.get(FILE, "number", int), cache.get(FILE, "number", int)) == (None, 7)
+
+
+def digest_of(package, files):
+    for name, content in files.items():
+        (package / name).parent.mkdir(parents=True, exist_ok=True)
+        (package / name).write_text(content)
+    return code_digest(package)
+
+
+@pytest.mark.parametrize("module", ["text.py", "analysis/gpu/idle.py", f"trace/decode/native{EXTENSION_SUFFIXES[0]}"])
+def test_the_code_digest_changes_with_any_module(tmp_path, module):
+    original = digest_of(tmp_path / "original", {module: "one"})
+    assert digest_of(tmp_path / "copied", {module: "one"}) == original
+    assert digest_of(tmp_path / "edited", {module: "two"}) != original
+    assert digest_of(tmp_path / "moved", {f"elsewhere/{module}": "one"}) != original
+
+
+def test_the_code_digest_ignores_bytecode_caches_and_the_frontend(tmp_path):
+    others = {"__pycache__/text.cpython-311.pyc": "bytecode", "web/static/index.js": "script"}
+    assert digest_of(tmp_path / "used", {"text.py": "one"} | others) == digest_of(tmp_path / "new", {"text.py": "one"})

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.machinery import all_suffixes
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,14 +26,18 @@ FORMAT_VERSION = 1
 _SUFFIX = ".columns"
 _PARTIAL_SUFFIX = ".columns-partial"
 _ABANDONED_AFTER_S = 3600
+_PACKAGE = Path(__file__).parent.parent
 
 
 @cache
-def _code_digest() -> str:
-    """An upgrade that computes anything differently never meets the old results."""
-    package = Path(__file__).parent.parent
-    sources = sorted(path for folder in (".", "trace", "analysis") for path in (package / folder).glob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+def code_digest(package: Path = _PACKAGE) -> str:
+    """Of every module, source or compiled, so that an upgrade never meets the results of older code."""
+    digest, suffixes = hashlib.sha256(), tuple(all_suffixes())
+    for path in sorted(package.rglob("*")):
+        # Python writes __pycache__ as it imports, so that would differ from one process to the next.
+        if path.name.endswith(suffixes) and path.parent.name != "__pycache__":
+            digest.update(path.relative_to(package).as_posix().encode() + b"\0" + path.read_bytes())
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -109,5 +114,5 @@ class Cache:
                     path.unlink()
 
     def _path(self, file: File, part: str) -> Path:
-        key = ascii((FORMAT_VERSION, _code_digest(), file.location, file.size_bytes, file.version, part))
+        key = ascii((FORMAT_VERSION, code_digest(), file.location, file.size_bytes, file.version, part))
         return self.folder / (hashlib.sha256(key.encode()).hexdigest()[:40] + _SUFFIX)
