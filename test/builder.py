@@ -6,7 +6,7 @@ import itertools
 import json
 from collections import Counter
 
-from torch_tb_profiler.analysis.scope import Selection, select
+from torch_tb_profiler.analysis.core.scope import Selection, select
 from torch_tb_profiler.trace.load import read_trace
 
 A100 = {

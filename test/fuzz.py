@@ -28,10 +28,11 @@ from servers import SAMPLES, Local
 
 from torch_tb_profiler.errors import TraceError
 from torch_tb_profiler.runs import codec
-from torch_tb_profiler.trace import chunks, load
-from torch_tb_profiler.trace.decode import decode
+from torch_tb_profiler.trace import load
+from torch_tb_profiler.trace.decode import chunks
+from torch_tb_profiler.trace.decode.events import decode
+from torch_tb_profiler.trace.decode.source import text_blocks
 from torch_tb_profiler.trace.model import Trace
-from torch_tb_profiler.trace.source import text_blocks
 from torch_tb_profiler.web.routes import ROUTES
 
 HANG_S = 20
@@ -274,7 +275,7 @@ PARAMETERS |= {"pixels": 50, "lanes": "0:0,1:0,2:1", "event": "host:0", "search"
 
 def check_routes(server, path, content):
     path.write_bytes(content)
-    server.library.rescan()
+    server.directories.rescan()
     for route in ROUTES:
         response = server.client.get(route, query_string=server.defaults | PARAMETERS)
         assert response.status_code < 500 and b"unexpected error" not in response.data, (route, response.data)
@@ -302,7 +303,7 @@ def main():
         path = Path(folder, "run", "rank0.1.pt.trace.json")
         sample(random.Random(0)).write(path.with_name("rank1.1.pt.trace.json"))
         server = Local(folder, run="run", worker="rank0", span="1")
-        server.library.store.cache = dataclasses.replace(server.library.store.cache, limit_bytes=0)
+        server.directories.store.cache = dataclasses.replace(server.directories.store.cache, limit_bytes=0)
         for seed in itertools.count(options.seed):
             if cases == options.cases or time.monotonic() > deadline:
                 break

@@ -16,8 +16,8 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 from werkzeug.test import Client
 
+from torch_tb_profiler.runs.directories import LogDirectories
 from torch_tb_profiler.runs.discovery import Root
-from torch_tb_profiler.runs.library import Library
 from torch_tb_profiler.web.app import dispatcher
 
 REPOSITORY = Path(__file__).parent.parent
@@ -52,9 +52,9 @@ class Local(Routes):
     """The routes over a folder. `defaults` go with every request."""
 
     def __init__(self, logdir, **defaults):
-        self.library = Library([Root(str(logdir))])
-        self.library.rescan()
-        self.client = Client(dispatcher(self.library))
+        self.directories = LogDirectories([Root(str(logdir))])
+        self.directories.rescan()
+        self.client = Client(dispatcher(self.directories))
         self.defaults = defaults
 
     def request(self, route, **params):

@@ -2,8 +2,8 @@
 
 from tensorboard.plugins import base_plugin
 
+from torch_tb_profiler.runs.directories import LogDirectories
 from torch_tb_profiler.runs.discovery import Root, parse_logdir_spec
-from torch_tb_profiler.runs.library import Library
 from torch_tb_profiler.runs.storage import is_url, normalised
 from torch_tb_profiler.web.app import App, applications
 
@@ -19,16 +19,16 @@ class TorchProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         spec = getattr(context.flags, "logdir_spec", None) or ""
         roots = [Root(normalised(context.logdir))] if context.logdir else parse_logdir_spec(spec)
         self._is_remote = any(is_url(root.location) for root in roots)
-        self._library = Library(roots)
+        self._directories = LogDirectories(roots)
 
     def get_plugin_apps(self) -> dict[str, App]:
-        self._library.watch()
-        return applications(self._library)
+        self._directories.watch()
+        return applications(self._directories)
 
     def is_active(self) -> bool:
         """A store that is slow to list counts as active until it proves empty. One that fails stays, to say why."""
-        catalog = self._library.catalog(_ACTIVE_WAIT_S)
-        return self._library.is_scanning or bool(catalog.runs) or (self._is_remote and bool(catalog.problems))
+        catalog = self._directories.catalog(_ACTIVE_WAIT_S)
+        return self._directories.is_scanning or bool(catalog.runs) or (self._is_remote and bool(catalog.problems))
 
     def frontend_metadata(self) -> base_plugin.FrontendMetadata:
         return base_plugin.FrontendMetadata(

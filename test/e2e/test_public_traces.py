@@ -4,8 +4,8 @@ import pytest
 from servers import Local
 
 import torch_tb_profiler as profiler
-from torch_tb_profiler.analysis.kernel_occupancy import kernel_occupancy
-from torch_tb_profiler.runs.handle import handles, library_at
+from torch_tb_profiler.analysis.gpu.occupancy import kernel_occupancy
+from torch_tb_profiler.runs.address import addresses, directories_at
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_flops(routes, run, calls, gflop, tflops):
     "run", ["gpu/a100_ddp", "gpu/b200_eager", "gpu/h100_bert", "gpu/h100_qwen", "gpu/a100_alexnet_2023"]
 )
 def test_occupancy_is_within_a_point_of_kinetos(public_traces, run):
-    scope = handles(library_at(public_traces / run), None, None, None)[0].scope()
+    scope = addresses(directories_at(public_traces / run), None, None, None)[0].scope()
     found = kernel_occupancy(scope, int(scope.trace.device.device[0]))
     pairs = [
         (c.occupancy_percent, o.achieved_percent)

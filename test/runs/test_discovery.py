@@ -9,8 +9,8 @@ from servers import Local, wait_for
 
 from torch_tb_profiler.errors import UnavailableError
 from torch_tb_profiler.runs import discovery
+from torch_tb_profiler.runs.directories import LogDirectories
 from torch_tb_profiler.runs.discovery import Root, Scanner, parse_logdir_spec
-from torch_tb_profiler.runs.library import Library
 
 TRACE = "rank0.1.pt.trace.json"
 
@@ -167,7 +167,7 @@ def test_a_store_that_does_not_answer_holds_up_no_other(logs, write, monkeypatch
 
     write(f"run/{TRACE}")
     monkeypatch.setattr(discovery, "json_files", slowly)
-    library = Library([Root("memory://slow"), Root(str(logs))])
+    library = LogDirectories([Root("memory://slow"), Root(str(logs))])
     threading.Thread(target=library.rescan, args=[[Root("memory://slow")]], daemon=True).start()
     library.rescan([Root(str(logs))])
     assert (list(library.catalog().runs), library.is_scanning) == (["run"], True)

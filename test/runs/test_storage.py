@@ -8,7 +8,7 @@ import pytest
 from builder import TraceBuilder
 
 from torch_tb_profiler.errors import UnavailableError
-from torch_tb_profiler.runs import jobs
+from torch_tb_profiler.runs import loading
 from torch_tb_profiler.runs.discovery import Root, Scanner
 from torch_tb_profiler.runs.storage import file_at, reading
 
@@ -71,7 +71,7 @@ def test_any_fsspec_store_works_with_any_name():
     builder.op("aten::mm", 0, 1)
     store.pipe("/odd/a::b [1]/x?y#*.json", builder.json())
     file = Scanner([Root("memory://odd")]).scan().file("a::b [1]", "x?y#*", "default")
-    assert jobs.build(file, 1, None).names == ["aten::mm"]
+    assert loading.build(file, 1, None).names == ["aten::mm"]
     store.rm("/odd", recursive=True)
 
 
@@ -88,4 +88,4 @@ def test_a_file_that_went_away_is_named(write):
     file = write()
     Path(file.location).unlink()
     with pytest.raises(UnavailableError, match=f"^{file.location}: no such file or folder$"):
-        jobs.build(file, 1, None)
+        loading.build(file, 1, None)

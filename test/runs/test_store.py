@@ -11,7 +11,7 @@ from builder import random_training
 from fuzz import plain
 from servers import Local, wait_for
 
-from torch_tb_profiler.analysis.scope import Selection, select
+from torch_tb_profiler.analysis.core.scope import Selection, select
 from torch_tb_profiler.errors import TraceError, UnavailableError
 from torch_tb_profiler.runs import machine
 from torch_tb_profiler.runs import store as store_module
@@ -174,11 +174,11 @@ def test_one_trace_may_exceed_the_budget(write, monkeypatch):
 def test_a_changed_file_replaces_its_old_version(logs, write):
     old = write(operators=1)
     server = Local(logs)
-    server.library.store.open(old)
+    server.directories.store.open(old)
     new = write(operators=2)
-    server.library.rescan()
-    assert (server.library.catalog().files(), server.library.store.has(old)) == ([new], False)
-    assert len(server.library.store.open(new).host) == 2
+    server.directories.rescan()
+    assert (server.directories.catalog().files(), server.directories.store.has(old)) == ([new], False)
+    assert len(server.directories.store.open(new).host) == 2
     Path(new.location).unlink()
-    server.library.rescan()
-    assert not server.library.store.has(new)
+    server.directories.rescan()
+    assert not server.directories.store.has(new)

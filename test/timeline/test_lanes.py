@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from torch_tb_profiler.analysis.intervals import Intervals
-from torch_tb_profiler.analysis.timeline.curves import Share, Size
+from torch_tb_profiler.analysis.core.intervals import Intervals
+from torch_tb_profiler.analysis.timeline.curves import ByteLevels, ShareLevels
 from torch_tb_profiler.analysis.timeline.lanes import Lane, pack
 
 
@@ -60,11 +60,11 @@ def test_bins_agree_with_a_plain_count(seed):
 
 
 def test_a_share_is_the_mean_over_each_pixel():
-    share = Share.covered_by(Intervals(np.array([5, 30]), np.array([20, 32])))
+    share = ShareLevels.covered_by(Intervals(np.array([5, 30]), np.array([20, 32])))
     assert share.sample(np.arange(-10, 51, 10)).tolist() == [0, 0.5, 1, 0, 0.2, 0]
 
 
 def test_a_size_keeps_a_spike_within_a_pixel():
-    size = Size(np.array([12, 13, 30]), np.array([900, 200, 50]), initial_bytes=100)
+    size = ByteLevels(np.array([12, 13, 30]), np.array([900, 200, 50]), initial_bytes=100)
     assert size.sample(np.arange(0, 51, 10)).tolist() == [100, 900, 200, 50, 50]
     assert size.sample(np.array([-20, -10])).tolist() == [100]

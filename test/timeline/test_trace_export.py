@@ -6,7 +6,7 @@ import pytest
 from builder import TraceBuilder
 from servers import Local
 
-from torch_tb_profiler.trace.export import export
+from torch_tb_profiler.trace.decode.export import export
 
 
 def refuse(constant):

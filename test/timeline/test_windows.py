@@ -37,7 +37,7 @@ def test_no_event_wider_than_a_pixel_is_missing(serve, seed):
 @pytest.mark.parametrize("run", ["simulated_gpu_ddp", "loader_slow"])
 def test_nor_from_a_sample(run):
     server = Local(SAMPLES, run=run, worker="rank0", span="1")
-    trace = server.library.store.open(server.library.catalog().file(run, "rank0", "1"))
+    trace = server.directories.store.open(server.directories.catalog().file(run, "rank0", "1"))
     assert_nothing_wide_is_missing(server, trace, random.Random(0), windows=10)
 
 
@@ -74,7 +74,7 @@ def test_tracks_are_named_and_grouped(serve):
     built.kernel("gemm", 12, 20, launch=2, args={"blocks per SM": 0.5})
     built.span("gpu_user_annotation", "forward", 12, 20, tid=7, pid=0)
     built.span("cuda_sync", "Context Sync", 20, 22, tid=-1, pid=0)
-    built.span("Trace", "PyTorch Profiler (0)", 0, 900, tid="PyTorch Profiler", pid="Spans")
+    built.span("Trace", "PyTorch Profiler (0)", 0, 900, tid="PyTorch Profiler", pid="TimedEvents")
     reply = serve(built).get("timeline")
     assert [(group["name"], group["note"], [t["name"] for t in group["tracks"]]) for group in reply["groups"]] == [
         (

@@ -11,7 +11,8 @@ from builder import TraceBuilder
 from fuzz import kineto_event, kineto_file, plain, read
 
 from torch_tb_profiler.errors import TraceError
-from torch_tb_profiler.trace import decode, repair, source
+from torch_tb_profiler.trace.decode import events as decode
+from torch_tb_profiler.trace.decode import repair, source
 from torch_tb_profiler.trace.load import read_arguments
 
 

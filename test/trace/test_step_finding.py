@@ -1,7 +1,7 @@
 import pytest
 from builder import TraceBuilder
 
-from torch_tb_profiler.analysis.steps import find_steps
+from torch_tb_profiler.analysis.core.steps import find_steps
 from torch_tb_profiler.errors import NotFoundError
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from builder import TraceBuilder
 
+from torch_tb_profiler.trace.build.nest import nest, outer_first
 from torch_tb_profiler.trace.model import DeviceKind, HostKind
-from torch_tb_profiler.trace.nest import nest, outer_first
 
 
 def host_names(trace, rows):

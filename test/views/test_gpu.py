@@ -4,11 +4,11 @@ import random
 import pytest
 from builder import A100, LOADER, TraceBuilder, random_training
 
-from torch_tb_profiler.analysis.flops import work_of
-from torch_tb_profiler.analysis.gpu_time import busy
-from torch_tb_profiler.analysis.idle import idle, idle_places
-from torch_tb_profiler.analysis.peaks import peaks_of
-from torch_tb_profiler.analysis.places import Place
+from torch_tb_profiler.analysis.gpu.busy import busy
+from torch_tb_profiler.analysis.gpu.flops import work_of
+from torch_tb_profiler.analysis.gpu.idle import idle, idle_places
+from torch_tb_profiler.analysis.gpu.peaks import peaks_of
+from torch_tb_profiler.analysis.host.places import Place
 from torch_tb_profiler.trace.inputs import Inputs
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 from builder import TraceBuilder, random_training
 
-from torch_tb_profiler.analysis.flames import Stacks, flame
+from torch_tb_profiler.analysis.host.flames import Stacks, flame
 from torch_tb_profiler.arrays import sum_by
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 from builder import LOADER, TraceBuilder, random_training
 
-from torch_tb_profiler.analysis.roles import breakdown
+from torch_tb_profiler.analysis.core.roles import breakdown
 
 
 def roles_of(routes, **params):

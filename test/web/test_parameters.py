@@ -43,7 +43,7 @@ def samples():
 @pytest.mark.parametrize("route", sorted(ROUTES))
 def test_a_bad_parameter_is_named(samples, route):
     values = Recorded({key: str(value) for key, value in samples.defaults.items()})
-    ROUTES[route](Query(samples.library, values))
+    ROUTES[route](Query(samples.directories, values))
 
     for name in sorted(values.asked):
         for value in BAD:

@@ -4,7 +4,7 @@ import os
 
 import pandas as pd
 
-from torch_tb_profiler.analysis.changes import Subject, step_change
+from torch_tb_profiler.analysis.diff.changes import Subject, step_change
 from torch_tb_profiler.api.frames import frame
 from torch_tb_profiler.api.profile import Profile
 from torch_tb_profiler.api.run import Run, load_run

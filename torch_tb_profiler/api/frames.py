@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import pandas as pd
 
-from torch_tb_profiler.analysis.scope import Selection
+from torch_tb_profiler.analysis.core.scope import Selection
 from torch_tb_profiler.errors import UsageError
-from torch_tb_profiler.views.table import Labels, Table
+from torch_tb_profiler.views.table import Table, TextColumn
 
 StepChoice = int | str | tuple[int | str, int | str]
 
 
 def frame(table: Table) -> pd.DataFrame:
     def values(key: str) -> object:
-        if isinstance(column := table.columns[key], Labels):
+        if isinstance(column := table.columns[key], TextColumn):
             return pd.Series(column.tolist(), dtype=None if len(column) else object)
         return pd.array(column, dtype="Int64") if table.counts(key) else column
 

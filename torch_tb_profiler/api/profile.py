@@ -9,14 +9,14 @@ from typing import TypeVar, overload
 import numpy as np
 import pandas as pd
 
-from torch_tb_profiler.analysis.scope import Selection
+from torch_tb_profiler.analysis.core.scope import Selection
 from torch_tb_profiler.api.frames import StepChoice, frame, with_steps
 from torch_tb_profiler.api.records import event_records
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.events import Event
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.findings.rules import findings
-from torch_tb_profiler.runs.handle import Handle, handles, library_at
+from torch_tb_profiler.runs.address import ProfileAddress, addresses, directories_at
 from torch_tb_profiler.text import duration, listed, plural
 from torch_tb_profiler.views.health import health_notes
 from torch_tb_profiler.views.tables import PROFILE_TABLES, profile_table
@@ -35,9 +35,9 @@ def load(
 
     `step_marker` names the annotation that marks a step, where `*` matches any text.
     """
-    found = handles(library_at(path), None, worker, None if span is None else str(span))
+    found = addresses(directories_at(path), None, worker, None if span is None else str(span))
     if len(found) > 1:
-        names = listed([handle.file.name for handle in found])
+        names = listed([address.file.name for address in found])
         raise UsageError(
             f"{path} holds several traces ({names}): name a file, pass worker= and span=, or use load_run()"
         )
@@ -47,25 +47,25 @@ def load(
 class Profile:
     """One process's trace, or a selection of it. Get one from `load` or `Run.profile`."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
-        self._scope = handle.scope()
+    def __init__(self, address: ProfileAddress) -> None:
+        self._address = address
+        self._scope = address.scope()
 
     @property
     def path(self) -> str:
-        return self._handle.file.location
+        return self._address.file.location
 
     def select(self, *, steps: StepChoice | None = None, time_us: tuple[float, float] | None = None) -> "Profile":
         """The same trace, at one step, the steps (first, last), or a range since the trace's start.
 
         Steps and a range both apply. A later choice of either replaces the earlier one.
         """
-        selection = with_steps(self._handle.selection, steps)
+        selection = with_steps(self._address.selection, steps)
         if time_us is not None:
             if np.shape(time_us) != (2,) or not all(map(math.isfinite, time_us)):
                 raise UsageError(f"time_us: expected (start, end), not {time_us!r}")
             selection = replace(selection, start_ns=round(time_us[0] * 1000), end_ns=round(time_us[1] * 1000))
-        return Profile(replace(self._handle, selection=selection))
+        return Profile(replace(self._address, selection=selection))
 
     def steps(self) -> pd.DataFrame:
         """Each step's time by role."""
@@ -125,4 +125,6 @@ class Profile:
         scope = self._scope
         mean, devices = duration(scope.steps.duration.mean()), plural(scope.has_device.sum(), "device event")
         steps = f"{plural(len(scope.steps), 'step')} of {mean}" if scope.steps.are_marked else f"{mean} without steps"
-        return f"<Profile {self._handle.file.name!r}: {steps}, {plural(scope.has_host.sum(), 'host event')}, {devices}>"
+        return (
+            f"<Profile {self._address.file.name!r}: {steps}, {plural(scope.has_host.sum(), 'host event')}, {devices}>"
+        )

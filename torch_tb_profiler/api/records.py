@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from torch_tb_profiler import events
-from torch_tb_profiler.analysis.collectives import collectives
-from torch_tb_profiler.analysis.memory import device_name
-from torch_tb_profiler.analysis.operators import device_time
-from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.host.operators import device_time
+from torch_tb_profiler.analysis.memory.blocks import device_name
+from torch_tb_profiler.analysis.ranks.collectives import collectives
 from torch_tb_profiler.arrays import NONE, Ints, Mask
 from torch_tb_profiler.trace.inputs import shapes_text
-from torch_tb_profiler.trace.model import DeviceKind, HostKind, Spans, Trace
+from torch_tb_profiler.trace.model import DeviceKind, HostKind, TimedEvents, Trace
 
 _HOST_TYPES: dict[int, type[events.Event]] = {
     HostKind.STEP: events.Step,
@@ -55,7 +55,7 @@ def _timed(name: str, start: Any, end: Any) -> dict[str, Any]:
     return {"name": name, "start_us": int(start) / 1000, "duration_us": int(end - start) / 1000}
 
 
-def _span(trace: Trace, table: Spans, row: int) -> dict[str, Any]:
+def _span(trace: Trace, table: TimedEvents, row: int) -> dict[str, Any]:
     return _timed(trace.names[table.name[row]], table.start[row], table.end[row])
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from torch_tb_profiler.analysis.scope import Selection
-from torch_tb_profiler.analysis.stragglers import straggler
+from torch_tb_profiler.analysis.core.scope import Selection
+from torch_tb_profiler.analysis.ranks.stragglers import straggler
 from torch_tb_profiler.api.frames import StepChoice, frame, with_steps
 from torch_tb_profiler.api.profile import Profile
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.findings.rules import findings
+from torch_tb_profiler.runs.address import ProfileAddress, addresses, directories_at, first_of_each_run
 from torch_tb_profiler.runs.discovery import pick
-from torch_tb_profiler.runs.handle import Handle, first_of_each_run, handles, library_at
 from torch_tb_profiler.text import listed, plural
 from torch_tb_profiler.views import distributed
 from torch_tb_profiler.views.table import us
@@ -32,9 +32,11 @@ def load_run(
     Each rank is summarised on `executor`: local processes by default, any `concurrent.futures.Executor` such as a Dask
     client's `get_executor()`, or the address of a Dask scheduler.
     """
-    found = first_of_each_run(handles(library_at(path, executor), None, None, None if span is None else str(span)))
+    found = first_of_each_run(
+        addresses(directories_at(path, executor), None, None, None if span is None else str(span))
+    )
     if len(found) > 1:
-        raise UsageError(f"{path} holds several runs ({listed([handle.run for handle in found])}): name one's folder")
+        raise UsageError(f"{path} holds several runs ({listed([address.run for address in found])}): name one's folder")
     return Run(replace(found[0], selection=Selection(step_marker=step_marker)))
 
 
@@ -53,49 +55,49 @@ class Straggler:
 class Run:
     """The workers of one span. Get one from `load_run`."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
+    def __init__(self, address: ProfileAddress) -> None:
+        self._address = address
 
     @property
     def workers(self) -> list[str]:
-        return list(self._handle.ranks)
+        return list(self._address.ranks)
 
     def profile(self, worker: str | None = None) -> Profile:
         """One worker's trace. The default is the first."""
         if worker is not None:
-            pick(self._handle.ranks, worker, "worker")
-        return Profile(replace(self._handle, worker=worker or self._handle.worker))
+            pick(self._address.ranks, worker, "worker")
+        return Profile(replace(self._address, worker=worker or self._address.worker))
 
     def select(self, *, steps: StepChoice) -> "Run":
         """The same run, narrowed to one step or to the steps (first, last)."""
-        return Run(replace(self._handle, selection=with_steps(self._handle.selection, steps)))
+        return Run(replace(self._address, selection=with_steps(self._address.selection, steps)))
 
     def ranks(self) -> pd.DataFrame:
         """Each rank's mean step: computation, communication, their overlap, and its wait for the others."""
-        return frame(distributed.rank_table(self._handle.job()))
+        return frame(distributed.rank_table(self._address.job()))
 
     def collectives(self) -> pd.DataFrame:
         """Calls, size, latency and transfer time per worker and collective."""
-        return frame(distributed.operation_table(self._handle.job()))
+        return frame(distributed.operation_table(self._address.job()))
 
     def bandwidth(self) -> pd.DataFrame:
         """Algorithm and bus bandwidth per collective, process group and message size."""
-        return frame(distributed.bandwidth_table(self._handle.job()))
+        return frame(distributed.bandwidth_table(self._address.job()))
 
     def straggler(self) -> Straggler | None:
         """None unless one rank is steadily late."""
-        if not (found := straggler(self._handle.job())):
+        if not (found := straggler(self._address.job())):
             return None
         cause = found.causes[0].name if found.causes else None
         return Straggler(worker=found.worker, rank=found.rank, delay_us=us(found.delay_ns), cause=cause)
 
     def findings(self) -> list[Finding]:
         """The first worker's findings, with those that compare ranks."""
-        return findings(self._handle.scope(), self._handle.compared_job())
+        return findings(self._address.scope(), self._address.compared_job())
 
     def notes(self) -> list[str]:
         """What limits the comparison, such as a missing rank or a file that cannot be read."""
-        return list(distributed.notes(self._handle.job()))
+        return list(distributed.notes(self._address.job()))
 
     def __repr__(self) -> str:
-        return f"<Run {self._handle.run!r}, span {self._handle.span}: {plural(len(self.workers), 'worker')}>"
+        return f"<Run {self._address.run!r}, span {self._address.span}: {plural(len(self.workers), 'worker')}>"

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from torch_tb_profiler.analysis.scope import Selection
+from torch_tb_profiler.analysis.core.scope import Selection
 from torch_tb_profiler.cli.terminal import BAD_INPUT, SUCCESS, complain, progress_of
 from torch_tb_profiler.errors import ProfilerError, TraceError
-from torch_tb_profiler.runs.handle import Handle, handles, library_at
+from torch_tb_profiler.runs.address import ProfileAddress, addresses, directories_at
 
 T = TypeVar("T")
 
@@ -50,28 +50,28 @@ def bounded(convert: Callable[[str], float], least: float, most: float = math.in
     return number
 
 
-def chosen(options: argparse.Namespace, path: str) -> list[Handle]:
+def chosen(options: argparse.Namespace, path: str) -> list[ProfileAddress]:
     first, colon, last = (options.steps or "").partition(":")
     start_ns, end_ns = options.time_us or (None, None)
     selection = Selection(first or None, (last if colon else first) or None, start_ns, end_ns, options.step_marker)
-    found = handles(library_at(path, options.scheduler), options.run, options.worker, options.span)
-    return [replace(handle, selection=selection) for handle in found]
+    found = addresses(directories_at(path, options.scheduler), options.run, options.worker, options.span)
+    return [replace(address, selection=selection) for address in found]
 
 
-def names(handle: Handle) -> dict[str, str]:
-    return {"run": handle.run, "worker": handle.worker, "span": handle.span}
+def names(address: ProfileAddress) -> dict[str, str]:
+    return {"run": address.run, "worker": address.worker, "span": address.span}
 
 
-def each(found: list[Handle], work: Callable[[Handle], T]) -> tuple[list[T], int]:
+def each(found: list[ProfileAddress], work: Callable[[ProfileAddress], T]) -> tuple[list[T], int]:
     """The results and the exit status. A trace that fails is reported, and the others are still done."""
     results, problems = [], []
-    with progress_of(found[0].library):
-        for handle in found:
+    with progress_of(found[0].directories):
+        for address in found:
             try:
-                results.append(work(handle))
+                results.append(work(address))
             except ProfilerError as error:
                 is_named = isinstance(error, TraceError) or len(found) == 1
-                problems.append(error if is_named else type(error)(f"{handle.file.location}: {error}"))
+                problems.append(error if is_named else type(error)(f"{address.file.location}: {error}"))
     if not results:
         raise problems[0]
     for problem in problems:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from torch_tb_profiler.analysis.changes import step_change
-from torch_tb_profiler.analysis.variation import FEWEST_STEPS
+from torch_tb_profiler.analysis.core.variation import FEWEST_STEPS
+from torch_tb_profiler.analysis.diff.changes import step_change
 from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, bounded, chosen
 from torch_tb_profiler.cli.terminal import (
     REGRESSION,
@@ -23,7 +23,7 @@ from torch_tb_profiler.cli.terminal import (
     write,
 )
 from torch_tb_profiler.errors import UsageError
-from torch_tb_profiler.runs.handle import Handle, first_of_each_run
+from torch_tb_profiler.runs.address import ProfileAddress, first_of_each_run
 from torch_tb_profiler.views.diff import summary_reply
 from torch_tb_profiler.views.health import health_notes
 from torch_tb_profiler.views.table import Json
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     pairs = _paired(*(first_of_each_run(chosen(options, path)) for path in (options.base, options.new)))
-    with progress_of(*(handle.library for handle in pairs[0])):
+    with progress_of(*(address.directories for address in pairs[0])):
         results = [_compared(*pair, options.fail_above, options.top) for pair in pairs]
     if options.json:
         write(as_json({"diffs": results}))
@@ -68,18 +68,18 @@ def run(options: argparse.Namespace) -> int:
     return REGRESSION if any(result["verdict"] == "regression" for result in results) else SUCCESS
 
 
-def _paired(base: list[Handle], new: list[Handle]) -> list[tuple[Handle, Handle]]:
+def _paired(base: list[ProfileAddress], new: list[ProfileAddress]) -> list[tuple[ProfileAddress, ProfileAddress]]:
     if len(base) == len(new) == 1:
         return [(base[0], new[0])]
-    before, after = ({handle.run: handle for handle in side} for side in (base, new))
-    if not (pairs := [(handle, after[name]) for name, handle in before.items() if name in after]):
+    before, after = ({address.run: address for address in side} for side in (base, new))
+    if not (pairs := [(address, after[name]) for name, address in before.items() if name in after]):
         raise UsageError("the two paths have no run of the same name; give each one's run folder or file")
     for name in sorted(before.keys() ^ after.keys()):
         complain(f"the run {name!r} is on one side only, and is left out")
     return pairs
 
 
-def _compared(base: Handle, new: Handle, fail_above_percent: float | None, top: int) -> Json:
+def _compared(base: ProfileAddress, new: ProfileAddress, fail_above_percent: float | None, top: int) -> Json:
     scopes = {"base": base.scope(), "new": new.scope()}
     step = step_change(*scopes.values())
     if fail_above_percent is not None and step.is_regression(fail_above_percent / 100):
@@ -98,7 +98,9 @@ def _compared(base: Handle, new: Handle, fail_above_percent: float | None, top: 
         warnings.append(
             "The change is over the limit, but the steps vary too much to be sure of it. Record steadier steps."
         )
-    sides = {side: {"run": handle.run, "file": handle.file.location} for side, handle in (("base", base), ("new", new))}
+    sides = {
+        side: {"run": address.run, "file": address.file.location} for side, address in (("base", base), ("new", new))
+    }
     gate = {"verdict": verdict, "fail_above_percent": fail_above_percent, "warnings": warnings}
     return sides | gate | summary_reply(scopes["base"], scopes["new"], top)
 

@@ -7,7 +7,7 @@ import re
 
 from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each, names
 from torch_tb_profiler.cli.terminal import as_json, printable, write
-from torch_tb_profiler.runs.handle import Handle
+from torch_tb_profiler.runs.address import ProfileAddress
 from torch_tb_profiler.views.table import Json, Table
 from torch_tb_profiler.views.tables import JOB_TABLES, PROFILE_TABLES, profile_table
 
@@ -33,13 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     found, is_across_ranks = chosen(options, options.path), options.table in JOB_TABLES
     if is_across_ranks:
-        found = list({(handle.run, handle.span): handle for handle in found}.values())
+        found = list({(address.run, address.span): address for address in found}.values())
 
-    def tabled(handle: Handle) -> tuple[dict[str, str], Table]:
+    def tabled(address: ProfileAddress) -> tuple[dict[str, str], Table]:
         """With several traces, each row says which it is from."""
-        origin = {key: name for key, name in names(handle).items() if key != "worker" or not is_across_ranks}
+        origin = {key: name for key, name in names(address).items() if key != "worker" or not is_across_ranks}
         table = (
-            JOB_TABLES[options.table](handle.job()) if is_across_ranks else profile_table(handle.scope(), options.table)
+            JOB_TABLES[options.table](address.job())
+            if is_across_ranks
+            else profile_table(address.scope(), options.table)
         )
         return origin if len(found) > 1 else {}, table
 

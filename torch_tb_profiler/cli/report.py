@@ -5,7 +5,7 @@ import argparse
 from torch_tb_profiler import __version__
 from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each, names
 from torch_tb_profiler.cli.terminal import write
-from torch_tb_profiler.runs.handle import Handle, first_of_each_run
+from torch_tb_profiler.runs.address import ProfileAddress, first_of_each_run
 from torch_tb_profiler.views import digest
 from torch_tb_profiler.views.table import Json
 from torch_tb_profiler.web.pages import report_page
@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    def reported(handle: Handle) -> Json:
-        found = digest.report(handle.scope(), handle.compared_job(), len(handle.ranks))
-        return names(handle) | {"file": handle.file.name} | found
+    def reported(address: ProfileAddress) -> Json:
+        found = digest.report(address.scope(), address.compared_job(), len(address.ranks))
+        return names(address) | {"file": address.file.name} | found
 
     runs, status = each(first_of_each_run(chosen(options, options.path)), reported)
     title = f"PyTorch Profiler report: {runs[0]['run']}" if len(runs) == 1 else "PyTorch Profiler report"

@@ -9,8 +9,8 @@ from werkzeug.serving import make_server, select_address_family
 from torch_tb_profiler.cli.choosing import PATH_HELP, add_scheduler, bounded
 from torch_tb_profiler.cli.terminal import PROGRAM, SUCCESS, write
 from torch_tb_profiler.errors import UsageError
+from torch_tb_profiler.runs.directories import LogDirectories
 from torch_tb_profiler.runs.discovery import Root
-from torch_tb_profiler.runs.library import Library
 from torch_tb_profiler.runs.storage import file_at, is_url, normalised
 from torch_tb_profiler.web.pages import standalone
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if not is_url(location := normalised(options.path)):
         file_at(location)  # An empty folder may yet fill, but a missing one is a typing mistake.
-    library = Library([Root(location)], options.scheduler)
+    directories = LogDirectories([Root(location)], options.scheduler)
     # Werkzeug would print its own advice and exit with 1.
     try:
         listener = socket.create_server((options.host, options.port), family=select_address_family(options.host, 0))
@@ -38,9 +38,11 @@ def run(options: argparse.Namespace) -> int:
         raise UsageError(f"cannot listen on {options.host}:{options.port}: {str(error).partition(' (')[0]}") from None
     logging.basicConfig(format=f"{PROGRAM}: %(message)s")
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    library.watch()
+    directories.watch()
     with listener:
-        server = make_server(options.host, 0, standalone(library, options.host), threaded=True, fd=listener.fileno())
+        server = make_server(
+            options.host, 0, standalone(directories, options.host), threaded=True, fd=listener.fileno()
+        )
         host = f"[{options.host}]" if ":" in options.host else options.host
         write(f"Serving at http://{host}:{listener.getsockname()[1]}/ (press Ctrl+C to stop)\n")
         server.serve_forever()

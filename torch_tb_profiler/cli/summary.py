@@ -10,7 +10,7 @@ from rich.text import Text
 
 from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, bounded, chosen, each, names
 from torch_tb_profiler.cli.terminal import as_json, grid, plain, show, time_text, with_code, write
-from torch_tb_profiler.runs.handle import Handle, first_of_each_run
+from torch_tb_profiler.runs.address import ProfileAddress, first_of_each_run
 from torch_tb_profiler.text import plural
 from torch_tb_profiler.views import digest
 from torch_tb_profiler.views.table import Json
@@ -32,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    def summarised(handle: Handle) -> Json:
-        found = digest.summary(handle.scope(), handle.compared_job(), options.top)
-        return names(handle) | {"file": handle.file.location, "workers": len(handle.ranks)} | found
+    def summarised(address: ProfileAddress) -> Json:
+        found = digest.summary(address.scope(), address.compared_job(), options.top)
+        return names(address) | {"file": address.file.location, "workers": len(address.ranks)} | found
 
     summaries, status = each(first_of_each_run(chosen(options, options.path)), summarised)
     if options.json:

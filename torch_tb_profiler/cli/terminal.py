@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from torch_tb_profiler.errors import UsageError
-from torch_tb_profiler.runs.library import Library
+from torch_tb_profiler.runs.directories import LogDirectories
 from torch_tb_profiler.text import duration
 
 PROGRAM = "torch-tb-profiler"
@@ -91,7 +91,7 @@ def complain(problem: object) -> None:
 
 
 @contextmanager
-def progress_of(*libraries: Library) -> Iterator[None]:
+def progress_of(*watched: LogDirectories) -> Iterator[None]:
     """Draws a bar on standard error while anything loads, if that is a terminal."""
     if not sys.stderr.isatty():
         yield
@@ -103,7 +103,7 @@ def progress_of(*libraries: Library) -> Iterator[None]:
 
     def follow() -> None:
         while not done.wait(_PROGRESS_INTERVAL_S):
-            for task in [task for library in libraries for task in library.store.progress.current()][-1:]:
+            for task in [task for directories in watched for task in directories.store.progress.current()][-1:]:
                 bars.update(bar, description=printable(task.label), completed=task.fraction, visible=True)
 
     threading.Thread(target=follow, daemon=True).start()

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from torch_tb_profiler.analysis.costs import Cause as Cost
-from torch_tb_profiler.analysis.costs import CostKind
-from torch_tb_profiler.analysis.distributed import Job
-from torch_tb_profiler.analysis.gpu import events_by_device
-from torch_tb_profiler.analysis.idle import Cause, idle, idle_places
-from torch_tb_profiler.analysis.places import Place, place_of
-from torch_tb_profiler.analysis.roles import Role, activity, time_of
-from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.core.roles import Role, activity, time_of
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.idle import IdleCause, idle, idle_places
+from torch_tb_profiler.analysis.gpu.utilization import events_by_device
+from torch_tb_profiler.analysis.host.costs import CostKind, ExtraCost
+from torch_tb_profiler.analysis.host.places import Place, place_of
+from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.text import duration
 from torch_tb_profiler.trace.model import HostKind, Trace
 
@@ -73,7 +72,7 @@ class Case:
         line, annotation = (place_of(self.trace, place, row) for place in (Place.SOURCE_LINE, Place.ANNOTATION))
         return f" at {code(line)}" if line else f" in {code(annotation)}" if annotation else ""
 
-    def idle_in(self, *causes: Cause) -> str:
+    def idle_in(self, *causes: IdleCause) -> str:
         """A sentence on the line or annotation that holds most of this idle time, if one holds a third."""
         assert self.device is not None
         is_wanted = [cause in causes for cause in idle(self.scope, self.device).by_cause]
@@ -91,7 +90,7 @@ def code(name: str) -> str:
     return "`" + shown.replace("`", "'") + "`"
 
 
-def extra_time(costs: list[Cost], usual: str) -> str:
+def extra_time(costs: list[ExtraCost], usual: str) -> str:
     """Sentences on where a slow rank or step spends its extra time."""
     if not costs:
         return " No one annotation or operator explains it."

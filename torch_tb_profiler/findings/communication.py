@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from torch_tb_profiler.analysis import stragglers
-from torch_tb_profiler.analysis.collectives import collectives
-from torch_tb_profiler.analysis.gpu import events_by_device
-from torch_tb_profiler.analysis.rank import overlap
+from torch_tb_profiler.analysis.gpu.utilization import events_by_device
+from torch_tb_profiler.analysis.ranks import stragglers
+from torch_tb_profiler.analysis.ranks.collectives import collectives
+from torch_tb_profiler.analysis.ranks.summary import overlap
 from torch_tb_profiler.arrays import sum_by
 from torch_tb_profiler.findings.case import Case, code, extra_time
 from torch_tb_profiler.findings.finding import Finding

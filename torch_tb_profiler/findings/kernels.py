@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from torch_tb_profiler.analysis.gpu import is_amd, properties
-from torch_tb_profiler.analysis.gpu_time import busy, device_kernels
-from torch_tb_profiler.analysis.kernel_occupancy import kernel_occupancy
-from torch_tb_profiler.analysis.launches import TINY_NS
-from torch_tb_profiler.analysis.peaks import peaks_of
-from torch_tb_profiler.analysis.tensor_cores import is_listed, uses_tensor_cores
+from torch_tb_profiler.analysis.gpu.busy import busy, device_kernels
+from torch_tb_profiler.analysis.gpu.launches import TINY_NS
+from torch_tb_profiler.analysis.gpu.occupancy import kernel_occupancy
+from torch_tb_profiler.analysis.gpu.peaks import peaks_of
+from torch_tb_profiler.analysis.gpu.tensor_cores import is_listed, uses_tensor_cores
+from torch_tb_profiler.analysis.gpu.utilization import is_amd, properties
 from torch_tb_profiler.arrays import Ints, Mask, take
 from torch_tb_profiler.findings.case import Case, code
 from torch_tb_profiler.findings.finding import Finding

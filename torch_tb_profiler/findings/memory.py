@@ -1,9 +1,9 @@
 """Memory that is running out, or will."""
 
-from torch_tb_profiler.analysis.allocations import growers, growth, holders_at, peak
-from torch_tb_profiler.analysis.memory import capacity_bytes, device_name, failed_requests, memory_devices
-from torch_tb_profiler.analysis.places import Place
-from torch_tb_profiler.analysis.variation import FEWEST_STEPS
+from torch_tb_profiler.analysis.core.variation import FEWEST_STEPS
+from torch_tb_profiler.analysis.host.places import Place
+from torch_tb_profiler.analysis.memory.allocations import growers, growth, holders_at, peak
+from torch_tb_profiler.analysis.memory.blocks import capacity_bytes, device_name, failed_requests, memory_devices
 from torch_tb_profiler.findings.case import Case, code
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.text import plural, size

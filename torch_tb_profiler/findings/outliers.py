@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from torch_tb_profiler.analysis.costs import causes, step_costs
-from torch_tb_profiler.analysis.roles import Role, breakdown, time_of
-from torch_tb_profiler.analysis.steps import find_steps
-from torch_tb_profiler.analysis.stragglers import costs_of, lateness_ns
-from torch_tb_profiler.analysis.variation import slow_steps, usual
+from torch_tb_profiler.analysis.core.roles import Role, breakdown, time_of
+from torch_tb_profiler.analysis.core.steps import find_steps
+from torch_tb_profiler.analysis.core.variation import slow_steps, usual
+from torch_tb_profiler.analysis.host.costs import causes, step_costs
+from torch_tb_profiler.analysis.ranks.stragglers import costs_of, lateness_ns
 from torch_tb_profiler.arrays import Floats, Ints
 from torch_tb_profiler.findings.case import Case, extra_time
 from torch_tb_profiler.findings.finding import Finding

@@ -1,8 +1,8 @@
 """Runs every rule, so that one cause gives one finding. docs/findings.md lists them with their thresholds."""
 
-from torch_tb_profiler.analysis.distributed import Job
-from torch_tb_profiler.analysis.scope import Scope
-from torch_tb_profiler.analysis.variation import usual
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.variation import usual
+from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.findings import communication, kernels, memory, outliers, starvation
 from torch_tb_profiler.findings.case import Case
 from torch_tb_profiler.findings.finding import Finding

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from torch_tb_profiler.analysis.gpu import counters
-from torch_tb_profiler.analysis.gpu_time import busy
-from torch_tb_profiler.analysis.idle import SHORT_GAP_NS, Cause, idle, sync_sites
-from torch_tb_profiler.analysis.intervals import Intervals
-from torch_tb_profiler.analysis.launches import launches
-from torch_tb_profiler.analysis.memo import memoised
-from torch_tb_profiler.analysis.roles import Role, activity, breakdown, time_of
-from torch_tb_profiler.analysis.syncs import pageable_copies
+from torch_tb_profiler.analysis.core.intervals import Intervals
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.roles import Role, activity, breakdown, time_of
+from torch_tb_profiler.analysis.gpu.busy import busy
+from torch_tb_profiler.analysis.gpu.idle import SHORT_GAP_NS, IdleCause, idle, sync_sites
+from torch_tb_profiler.analysis.gpu.launches import launches
+from torch_tb_profiler.analysis.gpu.syncs import pageable_copies
+from torch_tb_profiler.analysis.gpu.utilization import counters
 from torch_tb_profiler.findings.case import Case, code
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.text import duration, plural, size
@@ -26,14 +26,14 @@ _LOW_UTILIZATION = 0.5
 # Taking a batch from a worker process costs about this much itself, so a quicker loader must weigh more.
 _HANDOVER_NS = 2_000_000
 _FEWEST_KERNELS = 20
-_DISPATCH = (Cause.LAUNCH, Cause.PYTHON)
+_DISPATCH = (IdleCause.LAUNCH, IdleCause.PYTHON)
 
 
 def input_pipeline(case: Case) -> Finding | None:
     if case.device is None:
         lost_ns = case.per_step(breakdown(case.scope).role_ns[Role.DATA_LOADER].sum())
     else:
-        lost_ns = case.per_step(idle(case.scope, case.device).total_ns(Cause.DATA_LOADING))
+        lost_ns = case.per_step(idle(case.scope, case.device).total_ns(IdleCause.DATA_LOADING))
     if not case.reaches(lost_ns, _LOADER if lost_ns > _HANDOVER_NS else _QUICK_LOADER) or _loads_in_background(case):
         return None
     host = case.trace.host
@@ -149,7 +149,14 @@ def low_utilization(case: Case) -> Finding | None:
     """Takes the idle time that no other rule speaks of."""
     if case.device is None:
         return None
-    causes = (*_DISPATCH, Cause.CPU_OPERATORS, Cause.OTHER_GPU, Cause.ALLOCATOR, Cause.QUEUED, Cause.UNKNOWN)
+    causes = (
+        *_DISPATCH,
+        IdleCause.CPU_OPERATORS,
+        IdleCause.OTHER_GPU,
+        IdleCause.ALLOCATOR,
+        IdleCause.QUEUED,
+        IdleCause.UNKNOWN,
+    )
     found = idle(case.scope, case.device)
     steps = case.scope.steps
     by_step = counters(case.trace)[case.device].utilization.mean(steps.start, steps.end)
@@ -160,11 +167,11 @@ def low_utilization(case: Case) -> Finding | None:
     main = max(causes, key=found.total_ns)
     share = f"only {utilization:.0%}" if utilization >= 0.01 else "under 1%"
     fixes = {
-        Cause.ALLOCATOR: "Avoid `empty_cache()`, and try `expandable_segments:True`.",
-        Cause.CPU_OPERATORS: "Move that work to the GPU, or into the data loader's workers.",
-        Cause.QUEUED: "Launched work is held back. Look for waits between streams, or another process on the GPU.",
-        Cause.OTHER_GPU: "The GPUs take turns. Pipeline micro-batches through them, or shard the model with FSDP.",
-        Cause.PYTHON: "Move that code out of the step or onto another thread, or give the GPU more work per step.",
+        IdleCause.ALLOCATOR: "Avoid `empty_cache()`, and try `expandable_segments:True`.",
+        IdleCause.CPU_OPERATORS: "Move that work to the GPU, or into the data loader's workers.",
+        IdleCause.QUEUED: "Launched work is held back. Look for waits between streams, or another process on the GPU.",
+        IdleCause.OTHER_GPU: "The GPUs take turns. Pipeline micro-batches through them, or shard the model with FSDP.",
+        IdleCause.PYTHON: "Move that code out of the step or onto another thread, or give the GPU more work per step.",
     }
     return Finding(
         "low-utilization",

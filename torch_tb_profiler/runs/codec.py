@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 import numpy as np
 
-from torch_tb_profiler.trace.source import zlib
+from torch_tb_profiler.trace.decode.source import zlib
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from torch_tb_profiler.text import natural_key
 from torch_tb_profiler.trace.load import looks_like_trace
 
 T = TypeVar("T")
-Run = dict[str, dict[str, File]]
+RunFiles = dict[str, dict[str, File]]
 """Files by worker and span."""
 
 ALL_WORKERS = "All"
@@ -43,10 +43,10 @@ def parse_logdir_spec(spec: str) -> list[Root]:
 
 @dataclass(frozen=True)
 class Catalog:
-    runs: dict[str, Run] = field(default_factory=dict)
+    runs: dict[str, RunFiles] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
-    def run(self, name: str, parameter: str = "run") -> Run:
+    def run(self, name: str, parameter: str = "run") -> RunFiles:
         return pick(self.runs, name, parameter)
 
     def file(self, run: str, worker: str, span: str, prefix: str = "") -> File:
@@ -62,11 +62,11 @@ def pick(choices: Mapping[str, T], name: str, parameter: str) -> T:
     return choices[name]
 
 
-def spans_of(run: Run) -> list[str]:
+def spans_of(run: RunFiles) -> list[str]:
     return sorted({span for spans in run.values() for span in spans}, key=natural_key)
 
 
-def ranks_of(run: Run, span: str) -> dict[str, File]:
+def ranks_of(run: RunFiles, span: str) -> dict[str, File]:
     """Every worker's file of one span."""
     pick(dict.fromkeys(spans_of(run)), span, "span")
     return {worker: spans[span] for worker, spans in run.items() if span in spans}
@@ -74,7 +74,7 @@ def ranks_of(run: Run, span: str) -> dict[str, File]:
 
 @dataclass(frozen=True)
 class _Listing:
-    runs: dict[str, Run] = field(default_factory=dict)
+    runs: dict[str, RunFiles] = field(default_factory=dict)
     """By folder."""
     is_trace: dict[File, bool] = field(default_factory=dict)
     problem: str = ""
@@ -100,7 +100,7 @@ class Scanner:
             self._listings[root] = replace(previous if is_url(root.location) else _Listing(), problem=str(error))
 
     def catalog(self) -> Catalog:
-        runs: dict[str, Run] = {}
+        runs: dict[str, RunFiles] = {}
         for root, listing in self._listings.items():
             for folder, run in listing.runs.items():
                 name = _printable("/".join(filter(None, [root.name, folder])) or _base_name(root.location))
@@ -133,12 +133,12 @@ def _is_trace(file: File) -> bool:
         return looks_like_trace(read)
 
 
-def _grouped(files: list[File]) -> Run:
+def _grouped(files: list[File]) -> RunFiles:
     """A worker's spans are numbered in order. A capture has the same number on every worker."""
     named = [(parse_name(_printable(file.name)), file) for file in files]
     named.sort(key=lambda pair: (natural_key(pair[0].order), pair[1].name))
     numbers: dict[str | None, dict[str, int]] = defaultdict(dict)
-    run: Run = defaultdict(dict)
+    run: RunFiles = defaultdict(dict)
     for name, file in named:
         orders = numbers[None if name.is_order_shared else name.worker]
         span = first_choice = str(orders.setdefault(name.order, len(orders) + 1)) if name.order else "default"

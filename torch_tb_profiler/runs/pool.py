@@ -37,7 +37,7 @@ class ProcessKilled(UnavailableError):
     """A process ended in the middle of a call."""
 
 
-class Job(Future[T]):
+class PendingCall(Future[T]):
     progress = 0.0
 
 
@@ -56,40 +56,40 @@ class ProcessPool(Executor):
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._calls: queue.LifoQueue[tuple[Job[Any], Callable[[], Any]]] = queue.LifoQueue()
+        self._calls: queue.LifoQueue[tuple[PendingCall[Any], Callable[[], Any]]] = queue.LifoQueue()
         self._lock = threading.Lock()
         self._threads = 0
         self._unfinished = 0
 
-    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
-        job: Job[T] = Job()
+    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> PendingCall[T]:
+        pending: PendingCall[T] = PendingCall()
         with self._lock:
-            self._calls.put((job, partial(function, *args, **kwargs)))
+            self._calls.put((pending, partial(function, *args, **kwargs)))
             self._unfinished += 1
             if self._threads < min(self.size, self._unfinished):
                 self._threads += 1
                 threading.Thread(target=self._serve, name="profiler-pool", daemon=True).start()
-        return job
+        return pending
 
     def _serve(self) -> None:
         """Feeds one process until the queue has been empty for a while."""
         process = _Process()
         while call := self._next_call():
-            job, function = call
+            pending, function = call
             finish: Callable[[], None] | None = None
-            if job.set_running_or_notify_cancel():
+            if pending.set_running_or_notify_cancel():
                 try:
-                    finish = partial(job.set_result, process.call(function, job))
+                    finish = partial(pending.set_result, process.call(function, pending))
                 except Exception as error:
-                    finish = partial(job.set_exception, error)
+                    finish = partial(pending.set_exception, error)
             with self._lock:  # Before the caller wakes, so that its next call reuses this process.
                 self._unfinished -= 1
             if finish:
                 finish()
-            del call, job, finish
+            del call, pending, finish
         process.close()
 
-    def _next_call(self) -> tuple[Job[Any], Callable[[], Any]] | None:
+    def _next_call(self) -> tuple[PendingCall[Any], Callable[[], Any]] | None:
         while True:
             with suppress(queue.Empty):
                 return self._calls.get(timeout=_IDLE_S)
@@ -103,7 +103,7 @@ class _Process:
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
 
-    def call(self, function: Callable[[], T], job: Job[T]) -> T:
+    def call(self, function: Callable[[], T], pending: PendingCall[T]) -> T:
         if self._child is None or self._child.poll() is not None:
             self.close()
             self._child = subprocess.Popen(
@@ -118,7 +118,7 @@ class _Process:
             pickle.dump(pickle.dumps(function), child.stdin)
             child.stdin.flush()
             while (message := pickle.load(child.stdout))[0] == "progress":
-                job.progress = message[1]
+                pending.progress = message[1]
         except (EOFError, OSError, pickle.UnpicklingError):
             self.close()
             raise ProcessKilled(

@@ -10,13 +10,13 @@ from typing import Any
 @dataclass(eq=False)
 class Task:
     label: str
-    expected_jobs: int
-    jobs: list[Future[Any]] = field(default_factory=list)
+    expected_calls: int
+    calls: list[Future[Any]] = field(default_factory=list)
 
     @property
     def fraction(self) -> float:
-        done = sum(1.0 if job.done() else getattr(job, "progress", 0.0) for job in list(self.jobs))
-        return min(1.0, done / max(self.expected_jobs, 1))
+        done = sum(1.0 if call.done() else getattr(call, "progress", 0.0) for call in list(self.calls))
+        return min(1.0, done / max(self.expected_calls, 1))
 
 
 class Progress:
@@ -24,8 +24,8 @@ class Progress:
         self._tasks: list[Task] = []
 
     @contextmanager
-    def task(self, label: str, expected_jobs: int) -> Iterator[Task]:
-        self._tasks.append(task := Task(label, expected_jobs))
+    def task(self, label: str, expected_calls: int) -> Iterator[Task]:
+        self._tasks.append(task := Task(label, expected_calls))
         try:
             yield task
         finally:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from torch_tb_profiler.errors import ProfilerError, TraceError, UnavailableError
-from torch_tb_profiler.trace.source import Read
+from torch_tb_profiler.trace.decode.source import Read
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.]+://")
 _AZURE_URL = re.compile(r"https://([^./]+)\.blob\.core\.windows\.net/(.*)")

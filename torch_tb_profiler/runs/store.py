@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from torch_tb_profiler import settings
-from torch_tb_profiler.analysis.memo import forget
+from torch_tb_profiler.analysis.core.memo import forget
 from torch_tb_profiler.errors import ProfilerError, TraceError, UnavailableError
-from torch_tb_profiler.runs import jobs, machine
+from torch_tb_profiler.runs import loading, machine
 from torch_tb_profiler.runs.cache import Cache
 from torch_tb_profiler.runs.pool import ProcessKilled, ProcessPool, affordable, core_count
 from torch_tb_profiler.runs.progress import Progress
@@ -70,7 +70,7 @@ class Store:
             if entry.error and not may_retry:
                 raise type(entry.error)(*entry.error.args)
             try:
-                trace = entry.trace = entry.trace or self.cache.get(file, jobs.TRACE, Trace) or self._load(file)
+                trace = entry.trace = entry.trace or self.cache.get(file, loading.TRACE, Trace) or self._load(file)
                 entry.error = None
             except Exception as error:
                 entry.error, entry.failed_at = explained(file, error), time.monotonic()
@@ -99,13 +99,15 @@ class Store:
         shares = affordable(shares, _PROCESS_BYTES)
         with self.progress.task(f"Reading {file.name}", shares) as task, self._admitted(file):
             if shares > 1:
-                task.jobs += [self._pool.submit(jobs.decode_share, file, i, shares, self.cache) for i in range(shares)]
-                for job in task.jobs:
-                    job.result()
-            task.jobs.append(built := self._pool.submit(jobs.build, file, shares, self.cache))
-            trace = built.result() or self.cache.get(file, jobs.TRACE, Trace)
+                task.calls += [
+                    self._pool.submit(loading.decode_share, file, i, shares, self.cache) for i in range(shares)
+                ]
+                for call in task.calls:
+                    call.result()
+            task.calls.append(built := self._pool.submit(loading.build, file, shares, self.cache))
+            trace = built.result() or self.cache.get(file, loading.TRACE, Trace)
             # Another process may have emptied the cache in between.
-            trace = trace or self._pool.submit(jobs.build, file, 1, None).result()
+            trace = trace or self._pool.submit(loading.build, file, 1, None).result()
         self.cache.trim()
         assert trace
         return trace

@@ -8,12 +8,12 @@ from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from torch_tb_profiler.analysis.distributed import Job
-from torch_tb_profiler.analysis.memo import forget, memoised
-from torch_tb_profiler.analysis.rank import RankSummary, summarise
-from torch_tb_profiler.analysis.scope import Selection
+from torch_tb_profiler.analysis.core.memo import forget, memoised
+from torch_tb_profiler.analysis.core.scope import Selection
+from torch_tb_profiler.analysis.ranks.job import Job
+from torch_tb_profiler.analysis.ranks.summary import RankSummary, summarise
 from torch_tb_profiler.errors import ProfilerError, UnavailableError
-from torch_tb_profiler.runs import jobs
+from torch_tb_profiler.runs import loading
 from torch_tb_profiler.runs.cache import Cache
 from torch_tb_profiler.runs.cluster import dask_executor
 from torch_tb_profiler.runs.naming import rank_in_name
@@ -25,7 +25,7 @@ from torch_tb_profiler.trace.model import Trace
 
 def summarise_file(file: File, step_marker: str | None, cache: Cache | None) -> RankSummary:
     """The work per rank. It runs in a loading process or on a cluster."""
-    trace = (cache and cache.get(file, jobs.TRACE, Trace)) or jobs.build(file, 1, None)
+    trace = (cache and cache.get(file, loading.TRACE, Trace)) or loading.build(file, 1, None)
     assert trace
     try:
         with blaming(file.location):
@@ -88,7 +88,7 @@ class Summaries:
         ):
             cache = None if self._executor else store.cache
             futures = {file: pool.submit(summarise_file, file, step_marker, cache) for file in elsewhere}
-            task.jobs += futures.values()
+            task.calls += futures.values()
             for file in missing:
                 try:
                     summary = futures[file].result() if file in futures else summarise(store.open(file), step_marker)

@@ -9,19 +9,20 @@ import msgspec
 import numpy as np
 
 from torch_tb_profiler.errors import TraceError, UnavailableError
-from torch_tb_profiler.trace import chunks, details
-from torch_tb_profiler.trace.coerce import REFUSED
-from torch_tb_profiler.trace.collect import Collector, Fragment
-from torch_tb_profiler.trace.decode import decode
-from torch_tb_profiler.trace.device import build_device
+from torch_tb_profiler.trace.build import details
+from torch_tb_profiler.trace.build.device import build_device
+from torch_tb_profiler.trace.build.host import build_frames, build_host, host_rows
+from torch_tb_profiler.trace.build.merge import Columns, RawEvents, reorder
+from torch_tb_profiler.trace.build.metadata import read_metadata
+from torch_tb_profiler.trace.build.nest import enclosing, outer_first
+from torch_tb_profiler.trace.decode import chunks
+from torch_tb_profiler.trace.decode.coerce import REFUSED
+from torch_tb_profiler.trace.decode.collect import Collector, Fragment
+from torch_tb_profiler.trace.decode.events import decode
+from torch_tb_profiler.trace.decode.source import BLOCK_BYTES, Read, text_blocks
 from torch_tb_profiler.trace.health import Note
-from torch_tb_profiler.trace.host import build_frames, build_host, host_rows
-from torch_tb_profiler.trace.merge import Columns, RawEvents, reorder
-from torch_tb_profiler.trace.metadata import read_metadata
 from torch_tb_profiler.trace.model import CPU, HostEvents, MarkKind, Marks, MemoryEvents, Trace
-from torch_tb_profiler.trace.nest import enclosing, outer_first
-from torch_tb_profiler.trace.source import BLOCK_BYTES, Read, text_blocks
-from torch_tb_profiler.trace.vocabulary import Family, tags_of
+from torch_tb_profiler.trace.vocabulary import RawTable, tags_of
 
 _SNIFF_BYTES = 2 * 2**20
 _BARE_EVENTS = re.compile(rb'\s*\[\s*\{.*?"ph"\s*:\s*"[A-Za-z]"', re.DOTALL)
@@ -48,17 +49,17 @@ def assemble(fragments: list[Fragment]) -> Trace:
     raw = RawEvents(fragments, notes)
     name_tags = np.array([tags_of(name) for name in raw.names], np.int32)
 
-    frames = build_frames(raw.pop(Family.FRAME))
-    rows = host_rows(raw.pop(Family.CALL), raw.pop(Family.LAUNCH), frames, name_tags)
-    device_rows = raw.pop(Family.DEVICE)
+    frames = build_frames(raw.pop(RawTable.FRAME))
+    rows = host_rows(raw.pop(RawTable.CALL), raw.pop(RawTable.LAUNCH), frames, name_tags)
+    device_rows = raw.pop(RawTable.DEVICE)
     inputs, rows["inputs"] = raw.parsed(rows["call_detail"], details.inputs)
     call_stacks, rows["call_stack"] = raw.parsed(rows.pop("call_detail"), details.call_stack)
     messages, ids = raw.parsed(np.concatenate([rows["message"], device_rows["message"]]), details.message)
     rows["message"], device_rows["message"] = np.split(ids, [len(rows["start"])])
-    host = build_host(rows, frames, raw.pop(Family.FLOW), name_tags, notes)
+    host = build_host(rows, frames, raw.pop(RawTable.FLOW), name_tags, notes)
     device, configs = build_device(raw, device_rows, host, rows, name_tags[host.name], metadata, notes)
-    marks = _build_marks(raw.pop(Family.MARK), notes)
-    memory = _build_memory(raw.pop(Family.MEMORY), host)
+    marks = _build_marks(raw.pop(RawTable.MARK), notes)
+    memory = _build_memory(raw.pop(RawTable.MEMORY), host)
     if not (len(host) or len(frames) or len(device) or len(memory)):
         is_cut = notes[Note.TRUNCATED]
         raise TraceError("it ends before its first event" if is_cut else "it holds no PyTorch Profiler events")

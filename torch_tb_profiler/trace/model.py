@@ -68,7 +68,7 @@ class Tag(IntFlag):
 
 
 @dataclass(frozen=True, eq=False)
-class Spans:
+class TimedEvents:
     """Events with a duration, sorted by track and then by time."""
 
     track: Ints
@@ -86,7 +86,7 @@ class Spans:
 
 
 @dataclass(frozen=True, eq=False)
-class Tree(Spans):
+class Tree(TimedEvents):
     """Nested spans in preorder: the descendants of row i are the rows from i + 1 up to stop[i]."""
 
     parent: Ints
@@ -113,7 +113,7 @@ class HostEvents(Tree):
 
 
 @dataclass(frozen=True, eq=False)
-class DeviceEvents(Spans):
+class DeviceEvents(TimedEvents):
     """Kernels, copies and fills."""
 
     kind: Ints
@@ -130,8 +130,8 @@ class DeviceEvents(Spans):
 
 
 @dataclass(frozen=True, eq=False)
-class Marks(Spans):
-    """Spans that count towards no figure: device-side syncs and annotations, profiler overhead."""
+class Marks(TimedEvents):
+    """TimedEvents that count towards no figure: device-side syncs and annotations, profiler overhead."""
 
     kind: Ints
 

@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 from torch_tb_profiler.trace.model import DeviceKind, HostKind, MarkKind, Tag
 
 
-class Family(IntEnum):
+class RawTable(IntEnum):
     """The table that an event's fields are collected into."""
 
     IGNORED = 0
@@ -21,28 +21,28 @@ class Family(IntEnum):
     RANGE_END = auto()
 
 
-Class = tuple[Family, int]
+Class = tuple[RawTable, int]
 
 _CATEGORIES: dict[str, Class] = {
     name: meaning
     for names, meaning in {
-        "cpu_op operator hpu_op": (Family.CALL, HostKind.OPERATOR),
-        "user_annotation python": (Family.CALL, HostKind.ANNOTATION),
-        "runtime": (Family.LAUNCH, HostKind.LAUNCH),
-        "python_function": (Family.FRAME, 0),
-        "kernel": (Family.DEVICE, DeviceKind.KERNEL),
-        "gpu_memcpy memcpy": (Family.DEVICE, DeviceKind.COPY),
-        "gpu_memset memset": (Family.DEVICE, DeviceKind.FILL),
-        "cuda_sync xpu_sync": (Family.MARK, MarkKind.SYNC),
-        "gpu_user_annotation user": (Family.MARK, MarkKind.DEVICE_ANNOTATION),
-        "trace": (Family.MARK, MarkKind.RECORDING),
-        "overhead cuda_profiler_range cuda_event collective_comm mtia_insight": (Family.MARK, MarkKind.OTHER),
+        "cpu_op operator hpu_op": (RawTable.CALL, HostKind.OPERATOR),
+        "user_annotation python": (RawTable.CALL, HostKind.ANNOTATION),
+        "runtime": (RawTable.LAUNCH, HostKind.LAUNCH),
+        "python_function": (RawTable.FRAME, 0),
+        "kernel": (RawTable.DEVICE, DeviceKind.KERNEL),
+        "gpu_memcpy memcpy": (RawTable.DEVICE, DeviceKind.COPY),
+        "gpu_memset memset": (RawTable.DEVICE, DeviceKind.FILL),
+        "cuda_sync xpu_sync": (RawTable.MARK, MarkKind.SYNC),
+        "gpu_user_annotation user": (RawTable.MARK, MarkKind.DEVICE_ANNOTATION),
+        "trace": (RawTable.MARK, MarkKind.RECORDING),
+        "overhead cuda_profiler_range cuda_event collective_comm mtia_insight": (RawTable.MARK, MarkKind.OTHER),
     }.items()
     for name in names.split()
 }
 _MTIA_EVENTS: dict[str, Class] = {
-    "pe_exe": (Family.DEVICE, DeviceKind.KERNEL),
-    "dma_request": (Family.DEVICE, DeviceKind.COPY),
+    "pe_exe": (RawTable.DEVICE, DeviceKind.KERNEL),
+    "dma_request": (RawTable.DEVICE, DeviceKind.COPY),
 }
 _MEMORY_EVENTS = {"[memory]": False, "[OutOfMemory]": True}
 _LEGACY_PROCESSES = {"CPU functions": "cpu_op", "CUDA functions": "gpu_user_annotation"}
@@ -54,23 +54,23 @@ BACKWARD_PREFIX = "autograd::engine::evaluate_function: "
 
 
 def classify(phase: str, category: str, name: str, pid: int | str) -> Class:
-    """An event's family, and its kind within that family."""
+    """An event's table, and its kind within that table."""
     category = category.lower() or _LEGACY_PROCESSES.get(str(pid), "")
     if name in _MEMORY_EVENTS and phase in ("i", "I", "X"):
-        return Family.MEMORY, _MEMORY_EVENTS[name]
+        return RawTable.MEMORY, _MEMORY_EVENTS[name]
     if phase in ("s", "f") and category in ("fwdbwd", "forward_backward"):
-        return Family.FLOW, phase == "f"
+        return RawTable.FLOW, phase == "f"
     if phase == "M" and name in ("process_name", "thread_name"):
-        return Family.TRACK_NAME, name == "thread_name"
+        return RawTable.TRACK_NAME, name == "thread_name"
     if phase == "E":
-        return Family.RANGE_END, 0
+        return RawTable.RANGE_END, 0
     if phase not in ("X", "B", ""):
-        return Family.IGNORED, 0
+        return RawTable.IGNORED, 0
     if category == "mtia_ccp_events":
-        return _MTIA_EVENTS.get(name, (Family.MARK, MarkKind.SYNC))
+        return _MTIA_EVENTS.get(name, (RawTable.MARK, MarkKind.SYNC))
     if category.endswith(("_runtime", "_driver")):
         category = "runtime"
-    return _CATEGORIES.get(category, (Family.MARK, MarkKind.UNKNOWN))
+    return _CATEGORIES.get(category, (RawTable.MARK, MarkKind.UNKNOWN))
 
 
 _TAGS = {

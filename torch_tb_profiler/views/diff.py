@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torch_tb_profiler.analysis.alignment import Pair, Stretch, descend
-from torch_tb_profiler.analysis.changes import Subject, changes, step_change
-from torch_tb_profiler.analysis.operators import device_time, is_operator, summed
-from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.diff.alignment import Pair, Stretch, descend
+from torch_tb_profiler.analysis.diff.changes import Subject, changes, step_change
+from torch_tb_profiler.analysis.host.operators import device_time, is_operator, summed
 from torch_tb_profiler.arrays import Groups
 from torch_tb_profiler.trace.model import Tag
-from torch_tb_profiler.views.table import Column, Json, Labels, Paging, Table, as_percent, names_of, us
+from torch_tb_profiler.views.table import Column, Json, Paging, Table, TextColumn, as_percent, names_of, us
 
 
 def change_table(base: Scope, new: Scope, subject: Subject) -> Table:
@@ -24,8 +24,8 @@ def change_table(base: Scope, new: Scope, subject: Subject) -> Table:
     elif not found.device_ns.any():
         del figures["device_us"]
     columns: dict[str, Column] = {
-        "name": Labels.of(found.names),
-        "status": Labels(found.is_present[1] + 2 * found.is_present[0] - 1, ["added", "removed", ""]),
+        "name": TextColumn.of(found.names),
+        "status": TextColumn(found.is_present[1] + 2 * found.is_present[0] - 1, ["added", "removed", ""]),
         "change_us": us(found.change_ns),
     }
     columns |= {f"{side}_{key}": pair[at] for key, pair in figures.items() for at, side in enumerate(["base", "new"])}

@@ -1,12 +1,12 @@
 """One profile in brief, for the summary on a terminal and for the report."""
 
-from torch_tb_profiler.analysis.distributed import Job
-from torch_tb_profiler.analysis.gpu import events_by_device, gpu_summaries
-from torch_tb_profiler.analysis.memory import memory_devices
-from torch_tb_profiler.analysis.operators import Grouping
-from torch_tb_profiler.analysis.roles import breakdown
-from torch_tb_profiler.analysis.scope import Scope
-from torch_tb_profiler.analysis.stragglers import lateness_ns
+from torch_tb_profiler.analysis.core.roles import breakdown
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.utilization import events_by_device, gpu_summaries
+from torch_tb_profiler.analysis.host.operators import Grouping
+from torch_tb_profiler.analysis.memory.blocks import memory_devices
+from torch_tb_profiler.analysis.ranks.job import Job
+from torch_tb_profiler.analysis.ranks.stragglers import lateness_ns
 from torch_tb_profiler.findings.rules import findings
 from torch_tb_profiler.views import distributed, gpu, kernels, memory, operators, overview
 from torch_tb_profiler.views.health import health_notes

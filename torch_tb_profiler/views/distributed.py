@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from torch_tb_profiler.analysis.bandwidth import bandwidths
-from torch_tb_profiler.analysis.distributed import Job, mean_over_steps
-from torch_tb_profiler.analysis.memo import memoised
-from torch_tb_profiler.analysis.stragglers import Straggler, lateness_ns, straggler
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.ranks.bandwidth import bandwidths
+from torch_tb_profiler.analysis.ranks.job import Job, mean_over_steps
+from torch_tb_profiler.analysis.ranks.stragglers import LateRank, lateness_ns, straggler
 from torch_tb_profiler.arrays import NONE, Floats, Groups, runs
 from torch_tb_profiler.text import plural
 from torch_tb_profiler.views.overview import device_facts
-from torch_tb_profiler.views.table import Column, Json, Labels, Table, cells, headers, us
+from torch_tb_profiler.views.table import Column, Json, Table, TextColumn, cells, headers, us
 
 _OPERATIONS = {
     "name": "Name",
@@ -75,8 +75,8 @@ def operation_table(job: Job) -> Table:
     size_bytes = np.where(groups.any(sizes != NONE), groups.sum(sizes.clip(0)), np.nan)
     latency_ns, transfer_ns = job.covered_ns(rows, groups)
     columns: dict[str, Column] = {
-        "worker": Labels(rank[groups.first], list(job.ranks)),
-        "name": Labels(name[groups.first], list(ids)),
+        "worker": TextColumn(rank[groups.first], list(job.ranks)),
+        "name": TextColumn(name[groups.first], list(ids)),
         "calls": groups.size,
         "total_bytes": size_bytes,
         "mean_bytes": np.round(size_bytes / groups.size),
@@ -92,7 +92,7 @@ def operations_reply(job: Job) -> Json:
     table = operation_table(job)
     sizes = {key: np.nan_to_num(table.numbers(key)).astype(np.int64) for key in ("total_bytes", "mean_bytes")}
     workers, shown = table.columns["worker"], Table({**table.columns, **sizes}).renamed(_OPERATIONS)
-    assert isinstance(workers, Labels)
+    assert isinstance(workers, TextColumn)
     rows, of_worker = shown.rows(), dict(runs(workers.ids))
     data = {
         worker: {"columns": headers(shown, {}), "rows": rows[of_worker.get(position, slice(0))]}
@@ -104,8 +104,8 @@ def operations_reply(job: Job) -> Json:
 def bandwidth_table(job: Job) -> Table:
     found = bandwidths(job)
     columns: dict[str, Column] = {
-        "name": Labels.of([kind.name for kind in found.kinds]),
-        "group": Labels.of([kind.group for kind in found.kinds]),
+        "name": TextColumn.of([kind.name for kind in found.kinds]),
+        "group": TextColumn.of([kind.group for kind in found.kinds]),
         "group_size": np.array([kind.group_size for kind in found.kinds], np.float64),
         "message_bytes": found.message_bytes,
         "calls": found.calls,
@@ -127,11 +127,11 @@ def rank_table(job: Job) -> Table:
     )
     waiting_us[np.bincount(job.matching.rank, job.matching.is_matched, len(ranks)) == 0] = np.nan
     columns: dict[str, Column] = {
-        "worker": Labels.of(list(job.ranks)),
+        "worker": TextColumn.of(list(job.ranks)),
         "rank": np.array([rank.rank for rank in ranks], np.float64),
-        "host": Labels.of([rank.host_name for rank in ranks]),
-        "process": Labels.of([rank.process for rank in ranks]),
-        "devices": Labels.of([", ".join(f"GPU{d.id} {d.name}".strip() for d in rank.devices) for rank in ranks]),
+        "host": TextColumn.of([rank.host_name for rank in ranks]),
+        "process": TextColumn.of([rank.process for rank in ranks]),
+        "devices": TextColumn.of([", ".join(f"GPU{d.id} {d.name}".strip() for d in rank.devices) for rank in ranks]),
         "step_us": us(mean_over_steps(job.overlap_ns.sum(axis=2))),
     }
     columns |= dict(zip(["computation_us", "overlap_us", "communication_us", "other_us"], overlap_us.T, strict=True))
@@ -161,7 +161,7 @@ def heat_map_reply(job: Job, time_ns: Floats) -> Json:
     return {"workers": list(job.ranks), "ranks": [rank.rank for rank in job.ranks.values()], "rows": rows}
 
 
-def straggler_record(found: Straggler) -> Json:
+def straggler_record(found: LateRank) -> Json:
     causes = [
         {"kind": cause.kind.value, "name": cause.name, "time_us": us(cause.time_ns), "usual_us": us(cause.usual_ns)}
         for cause in found.causes

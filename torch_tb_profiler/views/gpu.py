@@ -2,41 +2,52 @@
 
 import numpy as np
 
-from torch_tb_profiler.analysis.gpu import counters, events_by_device, gpu_summaries, properties
-from torch_tb_profiler.analysis.gpu_time import FAMILIES, active_span, busy, family_times
-from torch_tb_profiler.analysis.idle import Cause, idle, idle_places, sync_sites
-from torch_tb_profiler.analysis.intervals import StepFunction
-from torch_tb_profiler.analysis.kernel_occupancy import kernel_occupancy
-from torch_tb_profiler.analysis.launches import TINY_NS, copies, launches
-from torch_tb_profiler.analysis.operators import shapes
-from torch_tb_profiler.analysis.peaks import peaks_of
-from torch_tb_profiler.analysis.places import Place, places
-from torch_tb_profiler.analysis.roofline import roofline
-from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.core.intervals import StepFunction
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.busy import FAMILIES, active_span, busy, family_times
+from torch_tb_profiler.analysis.gpu.idle import IdleCause, idle, idle_places, sync_sites
+from torch_tb_profiler.analysis.gpu.launches import TINY_NS, copies, launches
+from torch_tb_profiler.analysis.gpu.occupancy import kernel_occupancy
+from torch_tb_profiler.analysis.gpu.peaks import peaks_of
+from torch_tb_profiler.analysis.gpu.roofline import roofline
+from torch_tb_profiler.analysis.gpu.utilization import counters, events_by_device, gpu_summaries, properties
+from torch_tb_profiler.analysis.host.operators import shapes
+from torch_tb_profiler.analysis.host.places import Place, places
 from torch_tb_profiler.arrays import NONE, Floats, Ints
 from torch_tb_profiler.views.overview import gpu_record
-from torch_tb_profiler.views.table import Column, Json, Labels, Paging, Table, as_percent, cells, names_of, percent, us
+from torch_tb_profiler.views.table import (
+    Column,
+    Json,
+    Paging,
+    Table,
+    TextColumn,
+    as_percent,
+    cells,
+    names_of,
+    percent,
+    us,
+)
 
 _PARTS = ("compute_us", "exposed_communication_us", "exposed_copy_us", "idle_us")
 _BINS = 300
 CAUSE_DEFINITIONS = {
-    Cause.QUEUED: "The next kernel was already launched: the gap is the GPU's own, or a wait for another stream.",
-    Cause.DATA_LOADING: "The host was waiting for or loading a batch.",
-    Cause.COMPILATION: "The host was in torch.compile.",
-    Cause.ALLOCATOR: "The host was in cudaMalloc, cudaFree or the like.",
-    Cause.COMMUNICATION: "A collective was running on the CPU, as gloo's do.",
-    Cause.SYNC: "A sync had drained the queue, and the host had not yet made up the time that it waited.",
-    Cause.OTHER_GPU: "Another GPU of this process was working, as when a model is split over several.",
-    Cause.CPU_OPERATORS: "The host was in a long operator that launches nothing.",
-    Cause.LAUNCH: "The host was dispatching operators and launching kernels more slowly than the GPU runs them.",
-    Cause.PYTHON: "The host was outside any operator: mostly Python code.",
-    Cause.UNKNOWN: "The trace has no operators to say. Record it with ProfilerActivity.CPU too.",
+    IdleCause.QUEUED: "The next kernel was already launched: the gap is the GPU's own, or a wait for another stream.",
+    IdleCause.DATA_LOADING: "The host was waiting for or loading a batch.",
+    IdleCause.COMPILATION: "The host was in torch.compile.",
+    IdleCause.ALLOCATOR: "The host was in cudaMalloc, cudaFree or the like.",
+    IdleCause.COMMUNICATION: "A collective was running on the CPU, as gloo's do.",
+    IdleCause.SYNC: "A sync had drained the queue, and the host had not yet made up the time that it waited.",
+    IdleCause.OTHER_GPU: "Another GPU of this process was working, as when a model is split over several.",
+    IdleCause.CPU_OPERATORS: "The host was in a long operator that launches nothing.",
+    IdleCause.LAUNCH: "The host was dispatching operators and launching kernels more slowly than the GPU runs them.",
+    IdleCause.PYTHON: "The host was outside any operator: mostly Python code.",
+    IdleCause.UNKNOWN: "The trace has no operators to say. Record it with ProfilerActivity.CPU too.",
 }
 
 
 def step_table(scope: Scope, device: int) -> Table:
     parts_us = us(busy(scope.trace, device).parts(scope.steps.start, scope.steps.end))
-    return Table({"step": Labels.of(scope.steps.names), **dict(zip(_PARTS, parts_us.T, strict=True))})
+    return Table({"step": TextColumn.of(scope.steps.names), **dict(zip(_PARTS, parts_us.T, strict=True))})
 
 
 def time_reply(scope: Scope, device: int) -> Json:
@@ -48,7 +59,7 @@ def time_reply(scope: Scope, device: int) -> Json:
         "gpu": next(gpu_record(gpu) for gpu in gpu_summaries(scope) if gpu.device.id == device),
         "total": total | {"total_us": us(end - start)},
         "steps": step_table(scope, device).records(),
-        "families": Table({"name": Labels(family, FAMILIES), "calls": calls, "time_us": us(time_ns)})
+        "families": Table({"name": TextColumn(family, FAMILIES), "calls": calls, "time_us": us(time_ns)})
         .sorted_by("time_us")
         .records(),
     }
@@ -90,10 +101,10 @@ def occupancy_table(scope: Scope, device: int) -> Table:
         "theoretical_percent": computed("theoretical_percent"),
         "achieved_percent": achieved.round(2),
         "is_corrected": np.array([config.is_recomputed for config in configs], bool),
-        "limiter": Labels.of([entry.limiter if entry else "" for entry in found.computed]),
+        "limiter": TextColumn.of([entry.limiter if entry else "" for entry in found.computed]),
         "waves": computed("waves"),
-        "grid": Labels.of([str(list(config.grid)) if config.grid else "" for config in configs]),
-        "block": Labels.of([str(list(config.block)) if config.block else "" for config in configs]),
+        "grid": TextColumn.of([str(list(config.grid)) if config.grid else "" for config in configs]),
+        "block": TextColumn.of([str(list(config.block)) if config.block else "" for config in configs]),
         "registers_per_thread": np.array([config.registers for config in configs], np.float64),
         "shared_memory_bytes": np.array([config.shared_memory_bytes for config in configs], np.float64),
         "event": stats.slowest,
@@ -134,10 +145,10 @@ def idle_table(scope: Scope, device: int, place: Place) -> Table:
     time_ns = found.time_ns.sum(axis=1)
     main = found.time_ns.argmax(axis=1) if causes else np.full(len(time_ns), NONE)
     columns: dict[str, Column] = {
-        "name": Labels.of(found.names),
+        "name": TextColumn.of(found.names),
         "idle_us": us(time_ns),
         "percent": percent(time_ns, np.full(len(time_ns), time_ns.sum())),
-        "main_cause": Labels(main, causes),
+        "main_cause": TextColumn(main, causes),
     }
     return Table(columns)[np.flatnonzero(time_ns > 0)].sorted_by("idle_us")
 
@@ -150,7 +161,7 @@ def sync_table(scope: Scope, device: int) -> Table:
     }
     for place in (Place.SOURCE_LINE, Place.ANNOTATION):
         texts, ids = places(trace, place, sites.event)
-        columns[place.value] = Labels(ids, texts)
+        columns[place.value] = TextColumn(ids, texts)
     figures = {"calls": sites.calls, "blocked_us": us(sites.blocked_ns), "idle_us": us(sites.idle_ns)}
     return Table({**columns, **figures, "event": sites.event})
 
@@ -158,8 +169,8 @@ def sync_table(scope: Scope, device: int) -> Table:
 def copy_table(scope: Scope, device: int) -> Table:
     found = copies(scope, device)
     columns: dict[str, Column] = {
-        "direction": Labels.of(found.direction),
-        "host_memory": Labels.of(found.host_memory),
+        "direction": TextColumn.of(found.direction),
+        "host_memory": TextColumn.of(found.host_memory),
         "calls": found.calls,
         "size_bytes": found.size_bytes,
         "time_us": us(found.time_ns),
@@ -191,9 +202,9 @@ def roofline_table(scope: Scope, device: int) -> Table:
     mean_ns, (texts, shape_id) = found.time_ns / found.calls, shapes(trace)
     columns: dict[str, Column] = {
         "name": names_of(trace.names, trace.host.name, found.slowest),
-        "input_shape": Labels(shape_id[trace.host.inputs[found.slowest]], texts),
-        "dtype": Labels.of(found.dtype),
-        "peak": Labels.of(found.precision),
+        "input_shape": TextColumn(shape_id[trace.host.inputs[found.slowest]], texts),
+        "dtype": TextColumn.of(found.dtype),
+        "peak": TextColumn.of(found.precision),
         "calls": found.calls,
         "total_us": us(found.time_ns),
         "flops": found.flops,
@@ -201,7 +212,7 @@ def roofline_table(scope: Scope, device: int) -> Table:
         "flops_per_byte": np.round(found.flops / found.moved_bytes, 3),
         "flops_per_s": np.round(1e9 * found.flops / mean_ns),
         "gb_per_s": np.round(found.moved_bytes / mean_ns, 6),
-        "bound": Labels(np.where(np.isnan(compute_ns), NONE, memory_ns > compute_ns), ["compute", "memory"]),
+        "bound": TextColumn(np.where(np.isnan(compute_ns), NONE, memory_ns > compute_ns), ["compute", "memory"]),
         "efficiency_percent": percent(np.maximum(compute_ns, memory_ns), mean_ns),
         "event": found.slowest,
     }

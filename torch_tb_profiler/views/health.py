@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from torch_tb_profiler.analysis.scope import Scope
-from torch_tb_profiler.analysis.steps import find_steps
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.steps import find_steps
 from torch_tb_profiler.trace.health import ABOUT_THE_FILE, Note
 from torch_tb_profiler.views.table import Json
 

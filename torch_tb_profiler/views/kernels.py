@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from torch_tb_profiler.analysis.kernels import kernel_stats
-from torch_tb_profiler.analysis.scope import Scope
-from torch_tb_profiler.analysis.tensor_cores import is_listed, uses_tensor_cores
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.kernels import kernel_stats
+from torch_tb_profiler.analysis.gpu.tensor_cores import is_listed, uses_tensor_cores
 from torch_tb_profiler.arrays import take
-from torch_tb_profiler.views.table import Column, Json, Labels, Paging, Table, headers, names_of, pie, us
+from torch_tb_profiler.views.table import Column, Json, Paging, Table, TextColumn, headers, names_of, pie, us
 
 _NO_OPERATOR = "CallTreeRoot"
 _STATISTICS = {
@@ -50,8 +50,8 @@ def kernel_table(scope: Scope, by_launch: bool) -> Table:
         configs = [trace.configs[config] for config in trace.device.config[stats.slowest].tolist()]
         columns |= {
             "operator": names_of(trace.names, trace.host.name, operator),
-            "grid": Labels.of([str(list(config.grid)) if config.grid else "" for config in configs]),
-            "block": Labels.of([str(list(config.block)) if config.block else "" for config in configs]),
+            "grid": TextColumn.of([str(list(config.grid)) if config.grid else "" for config in configs]),
+            "block": TextColumn.of([str(list(config.block)) if config.block else "" for config in configs]),
             "registers_per_thread": np.array([config.registers for config in configs], np.float64),
             "shared_memory_bytes": np.array([config.shared_memory_bytes for config in configs], np.float64),
             "operator_is_eligible": take(is_listed(trace), operator, False),
@@ -87,12 +87,12 @@ def table_reply(scope: Scope, by_launch: bool, paging: Paging) -> Json:
 def _as_the_original(table: Table) -> Table:
     columns: dict[str, Column] = {}
     for key, column in table.columns.items():
-        if isinstance(column, Labels):
-            columns[key] = Labels(column.ids, column.texts, _NO_OPERATOR)
+        if isinstance(column, TextColumn):
+            columns[key] = TextColumn(column.ids, column.texts, _NO_OPERATOR)
         elif key in _NUMBERS_AS_TEXT:
-            columns[key] = Labels.of(["" if np.isnan(value) else str(int(value)) for value in column])
+            columns[key] = TextColumn.of(["" if np.isnan(value) else str(int(value)) for value in column])
         elif column.dtype == bool:
-            columns[key] = Labels.yes_no(column)
+            columns[key] = TextColumn.yes_no(column)
         elif not (len(column) and np.isnan(column).all()):
             columns[key] = column
     return Table(columns)
@@ -105,6 +105,6 @@ def chart_reply(scope: Scope, limit: int | None) -> Json:
 def tensor_core_reply(scope: Scope) -> Json:
     duration = scope.trace.device.duration(scope.kernels)
     share = float(duration[uses_tensor_cores(scope.trace)[scope.kernels]].sum() / max(duration.sum(), 1))
-    names = Labels.of(["Using Tensor Cores", "Not Using Tensor Cores"])
+    names = TextColumn.of(["Using Tensor Cores", "Not Using Tensor Cores"])
     table = Table({"name": names, "value": np.round([share, 1 - share], 6)})
     return {"total": {"columns": headers(table, {}), "rows": table.rows()}}

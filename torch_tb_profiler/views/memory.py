@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torch_tb_profiler.analysis import allocations
-from torch_tb_profiler.analysis.allocations import Holders, Window
-from torch_tb_profiler.analysis.memo import memoised
-from torch_tb_profiler.analysis.memory import (
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.host.places import Place, place_of
+from torch_tb_profiler.analysis.memory import allocations
+from torch_tb_profiler.analysis.memory.allocations import Holders, Window
+from torch_tb_profiler.analysis.memory.blocks import (
     blocks,
     capacity_bytes,
     curve,
@@ -16,11 +18,9 @@ from torch_tb_profiler.analysis.memory import (
     has_addresses,
     memory_devices,
 )
-from torch_tb_profiler.analysis.places import Place, place_of
-from torch_tb_profiler.analysis.scope import Scope
 from torch_tb_profiler.arrays import NONE, Array, Floats, Groups, Ints, take
 from torch_tb_profiler.trace.model import HostKind, Trace
-from torch_tb_profiler.views.table import Json, Labels, Paging, Table, headers, us
+from torch_tb_profiler.views.table import Json, Paging, Table, TextColumn, headers, us
 
 SIZE_UNITS = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
 TIME_UNITS = {"us": 1000, "ms": 10**6}
@@ -76,7 +76,7 @@ def statistics_table(trace: Trace, device: int, window: Window) -> Table:
         for key in ("increase_bytes", "allocations", "allocated_bytes")
         for index, prefix in enumerate(["", "self_"])
     }
-    table = Table({"name": Labels(found.name, trace.names), "calls": found.calls, **figures})
+    table = Table({"name": TextColumn(found.name, trace.names), "calls": found.calls, **figures})
     return table[np.flatnonzero(np.any(list(figures.values()), axis=0))]
 
 
@@ -120,7 +120,7 @@ def events_table(request: Request, device: int) -> Table:
 
 
 @memoised
-def _allocator_labels(trace: Trace, device: int) -> Labels:
+def _allocator_labels(trace: Trace, device: int) -> TextColumn:
     """`aten::empty` alone says nothing, so it is shown with its caller."""
     host, row = trace.host, take(allocations.allocators(trace), blocks(trace, device).allocation)
     row = np.where(take(host.kind == HostKind.STEP, row, True), NONE, row)
@@ -136,7 +136,7 @@ def _allocator_labels(trace: Trace, device: int) -> Labels:
         else f"{trace.names[outer]} ({trace.names[own]})"
         for own, outer in zip(name[groups.first].tolist(), caller_name[groups.first].tolist(), strict=True)
     ]
-    return Labels(groups.of_row, texts)
+    return TextColumn(groups.of_row, texts)
 
 
 def curve_reply(request: Request, points: int) -> Json:
@@ -179,7 +179,7 @@ def summary_reply(scope: Scope, device: int) -> Json:
     growth, later_steps = allocations.growth(in_steps, device), max(1, len(in_steps.steps) - 1)
     failed = failed_requests(trace, device)
     failures = Table({"time_us": us(trace.memory.time[failed]), "size_bytes": trace.memory.size_bytes[failed]})
-    step_ends = Table({"step": Labels.of(in_steps.steps.names), "allocated_bytes": growth.at_step_end_bytes})
+    step_ends = Table({"step": TextColumn.of(in_steps.steps.names), "allocated_bytes": growth.at_step_end_bytes})
     return {
         "device": device_name(device),
         "devices": [device_name(other) for other in memory_devices(trace)],
@@ -220,4 +220,4 @@ def _holder_records(holders: Holders, steps: int) -> list[Json]:
         "size_bytes": np.round(holders.size_bytes / steps),
         "blocks": holders.blocks / steps,
     }
-    return Table({"name": Labels.of(holders.names)} | figures).head(_HOLDERS_SHOWN).records()
+    return Table({"name": TextColumn.of(holders.names)} | figures).head(_HOLDERS_SHOWN).records()

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from torch_tb_profiler.analysis.flames import Stacks, flame
-from torch_tb_profiler.analysis.modules import MAX_LEVELS, module_name, module_tree
-from torch_tb_profiler.analysis.paths import depths
-from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.core.paths import depths
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.host.flames import Stacks, flame
+from torch_tb_profiler.analysis.host.modules import MAX_LEVELS, module_name, module_tree
 from torch_tb_profiler.arrays import NONE, Ints, take
 from torch_tb_profiler.trace.model import HostKind, Tag, Trace
-from torch_tb_profiler.trace.nest import nearest
-from torch_tb_profiler.views.table import Json, Labels, Table, us
+from torch_tb_profiler.trace.trees import nearest
+from torch_tb_profiler.views.table import Json, Table, TextColumn, us
 
 _COLUMNS = {
     "name": ("name", "Module Name"),
@@ -51,7 +51,7 @@ def module_table(scope: Scope, tag: Tag) -> Table:
         "event": tree.slowest,
     }
     names = [module_name(trace.names[name]) for name in trace.host.name[tree.first].tolist()]
-    return Table({"name": Labels.of(names)} | columns)[order]
+    return Table({"name": TextColumn.of(names)} | columns)[order]
 
 
 def _nested(nodes: list[Json], parents: Ints) -> list[Json]:

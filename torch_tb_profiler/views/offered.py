@@ -1,6 +1,6 @@
 """Which views a trace has data for."""
 
-from torch_tb_profiler.analysis.operators import is_operator
+from torch_tb_profiler.analysis.host.operators import is_operator
 from torch_tb_profiler.trace.model import DeviceKind, HostKind, Tag, Trace
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from torch_tb_profiler.analysis.operators import Grouping, OperatorStats, operator_stats, shapes
-from torch_tb_profiler.analysis.roofline import flop_rates
-from torch_tb_profiler.analysis.scope import Scope
-from torch_tb_profiler.analysis.stacks import stack_stats
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.roofline import flop_rates
+from torch_tb_profiler.analysis.host.operators import Grouping, OperatorStats, operator_stats, shapes
+from torch_tb_profiler.analysis.host.stacks import stack_stats
 from torch_tb_profiler.errors import NotFoundError
 from torch_tb_profiler.trace.model import Trace
-from torch_tb_profiler.views.table import Column, Json, Labels, Paging, Table, names_of, percent, pie, us
+from torch_tb_profiler.views.table import Column, Json, Paging, Table, TextColumn, names_of, percent, pie, us
 
 _ROUTE_KEYS = {
     "name": "name",
@@ -44,7 +44,7 @@ def _table(trace: Trace, stats: OperatorStats, grouping: Grouping, more: dict[st
     columns: dict[str, Column] = {"name": names_of(trace.names, trace.host.name, stats.slowest)}
     if grouping is Grouping.NAME_AND_SHAPE:
         texts, shape_id = shapes(trace)
-        columns["input_shape"] = Labels(shape_id[trace.host.inputs[stats.slowest]], texts)
+        columns["input_shape"] = TextColumn(shape_id[trace.host.inputs[stats.slowest]], texts)
     columns |= {
         "calls": stats.calls,
         "host_self_us": us(stats.host_self_ns),
@@ -66,7 +66,7 @@ def _sort_key(trace: Trace, grouping: Grouping) -> str:
 
 
 def _reply(trace: Trace, table: Table, grouping: Grouping, paging: Paging) -> Json:
-    table = Table({**table.columns, "tensor_core_eligible": Labels.yes_no(table.numbers("tensor_core_eligible"))})
+    table = Table({**table.columns, "tensor_core_eligible": TextColumn.yes_no(table.numbers("tensor_core_eligible"))})
     keys = {key: name for key, name in _ROUTE_KEYS.items() if len(trace.device) or not key.startswith("device_")}
     metadata = {"sort": _ROUTE_KEYS[_sort_key(trace, grouping)], "tooltips": _TOOLTIPS}
     return {"metadata": metadata} | table.renamed(keys).reply(paging)
@@ -80,7 +80,7 @@ def stack_reply(scope: Scope, grouping: Grouping, name: str, shape: str | None, 
     if scope.trace.name_id(name) < 0:
         raise NotFoundError(f"op_name: there is no operator named {name!r}")
     found = stack_stats(scope, grouping, name, shape)
-    stacks = Labels.of([";".join(stack) for stack in found.stacks])
+    stacks = TextColumn.of([";".join(stack) for stack in found.stacks])
     return _reply(scope.trace, _table(scope.trace, found.stats, grouping, {"call_stack": stacks}), grouping, paging)
 
 

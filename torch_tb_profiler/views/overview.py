@@ -5,13 +5,13 @@ from html import escape
 
 import numpy as np
 
-from torch_tb_profiler.analysis.gpu import GpuSummary, gpu_summaries
-from torch_tb_profiler.analysis.roles import Role, breakdown, uses_gpu
-from torch_tb_profiler.analysis.scope import Scope
-from torch_tb_profiler.analysis.steps import Steps
+from torch_tb_profiler.analysis.core.roles import Role, breakdown, uses_gpu
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.steps import Steps
+from torch_tb_profiler.analysis.gpu.utilization import GpuSummary, gpu_summaries
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.trace.model import DeviceProperties
-from torch_tb_profiler.views.table import Json, Labels, Table, as_percent, us
+from torch_tb_profiler.views.table import Json, Table, TextColumn, as_percent, us
 
 ROLE_DEFINITIONS = {
     Role.KERNEL: "A compute kernel is running on a GPU.",
@@ -38,7 +38,7 @@ def role_key(role: Role) -> str:
 
 def step_table(scope: Scope) -> Table:
     steps = scope.steps
-    columns = {"step": Labels.of(steps.names), "start_us": us(steps.start), "total_us": us(steps.duration)}
+    columns = {"step": TextColumn.of(steps.names), "start_us": us(steps.start), "total_us": us(steps.duration)}
     return Table(columns | {role_key(role): us(time) for role, time in breakdown(scope).role_ns.items()})
 
 
@@ -49,7 +49,7 @@ def step_time(steps: Steps) -> Json:
 
 
 def steps_reply(steps: Steps) -> Json:
-    table = Table({"step": Labels.of(steps.names), "start_us": us(steps.start), "end_us": us(steps.end)})
+    table = Table({"step": TextColumn.of(steps.names), "start_us": us(steps.start), "end_us": us(steps.end)})
     return {"data": table.records(), "are_marked": steps.are_marked}
 
 

@@ -29,7 +29,7 @@ def as_percent(share: float | None) -> float | None:
 
 
 @dataclass(frozen=True)
-class Labels:
+class TextColumn:
     """A column of interned text. The id NONE shows as `absent`."""
 
     ids: Ints
@@ -37,28 +37,28 @@ class Labels:
     absent: str | None = None
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "Labels":
+    def of(cls, texts: Sequence[str]) -> "TextColumn":
         return cls(np.arange(len(texts)), texts)
 
     @classmethod
-    def yes_no(cls, flags: Array) -> "Labels":
+    def yes_no(cls, flags: Array) -> "TextColumn":
         return cls(flags.astype(np.int8), ["No", "Yes"])
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: Ints) -> "Labels":
-        return Labels(self.ids[rows], self.texts, self.absent)
+    def __getitem__(self, rows: Ints) -> "TextColumn":
+        return TextColumn(self.ids[rows], self.texts, self.absent)
 
     def tolist(self) -> list[str | None]:
         return [self.texts[index] if index >= 0 else self.absent for index in self.ids.tolist()]
 
     def distinct(self) -> tuple[list[str], Ints]:
         ids, of_row = np.unique(self.ids, return_inverse=True)
-        return [text or "" for text in Labels(ids, self.texts, self.absent).tolist()], of_row
+        return [text or "" for text in TextColumn(ids, self.texts, self.absent).tolist()], of_row
 
 
-Column = Array | Labels
+Column = Array | TextColumn
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Table:
 
     def numbers(self, key: str) -> Array:
         column = self.columns[key]
-        assert not isinstance(column, Labels)
+        assert not isinstance(column, TextColumn)
         return column
 
     def renamed(self, keys: Mapping[str, str]) -> "Table":
@@ -97,14 +97,14 @@ class Table:
         if key not in self.columns:
             raise UsageError(f"sort: there is no column {key!r}")
         column = self.columns[key]
-        if isinstance(column, Labels):
+        if isinstance(column, TextColumn):
             texts, of_row = column.distinct()
             column = np.argsort(sorted(range(len(texts)), key=lambda index: natural_key(texts[index])))[of_row]
         return self[np.argsort(column * (-1.0 if is_descending else 1.0), kind="stable")]
 
     def matching(self, search: str) -> "Table":
         """The rows that hold every word of `search` in some text column, in any case."""
-        labels = [column.distinct() for column in self.columns.values() if isinstance(column, Labels)]
+        labels = [column.distinct() for column in self.columns.values() if isinstance(column, TextColumn)]
         is_match = np.ones(len(self), bool)
         for word in search.lower().split():
             found = [np.array([word in text.lower() for text in texts], bool)[of_row] for texts, of_row in labels]
@@ -142,11 +142,11 @@ class Table:
 def stacked(parts: Sequence[tuple[Mapping[str, str], Table]]) -> Table:
     """Tables with the same columns as one, after columns that say which part each row is from."""
     part = np.repeat(np.arange(len(parts)), [len(table) for _, table in parts])
-    columns: dict[str, Column] = {key: Labels(part, [origin[key] for origin, _ in parts]) for key in parts[0][0]}
+    columns: dict[str, Column] = {key: TextColumn(part, [origin[key] for origin, _ in parts]) for key in parts[0][0]}
     for key, first in parts[0][1].columns.items():
-        if isinstance(first, Labels):
+        if isinstance(first, TextColumn):
             texts = [text for _, table in parts for text in cells(table.columns[key])]
-            columns[key] = Labels.of(texts)
+            columns[key] = TextColumn.of(texts)
         else:
             columns[key] = np.concatenate([table.numbers(key) for _, table in parts])
     return Table(columns)
@@ -154,19 +154,19 @@ def stacked(parts: Sequence[tuple[Mapping[str, str], Table]]) -> Table:
 
 def cells(column: Column, number: type = float) -> list[Any]:
     """NaN becomes None."""
-    if isinstance(column, Labels) or column.dtype.kind != "f":
+    if isinstance(column, TextColumn) or column.dtype.kind != "f":
         return list(column.tolist())
     return [number(value) if value == value else None for value in column.tolist()]
 
 
-def names_of(texts: Sequence[str], name_column: Ints, rows: Ints, absent: str | None = None) -> Labels:
-    return Labels(take(name_column, rows), texts, absent)
+def names_of(texts: Sequence[str], name_column: Ints, rows: Ints, absent: str | None = None) -> TextColumn:
+    return TextColumn(take(name_column, rows), texts, absent)
 
 
 def headers(table: Table, tooltips: Mapping[str, str]) -> list[Json]:
     """The original's column descriptions."""
     return [
-        {"type": "string" if isinstance(column, Labels) else "number", "name": name}
+        {"type": "string" if isinstance(column, TextColumn) else "number", "name": name}
         | ({"tooltip": tooltips[name]} if name in tooltips else {})
         for name, column in table.columns.items()
     ]

@@ -4,22 +4,22 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from torch_tb_profiler.analysis.collectives import collectives
-from torch_tb_profiler.analysis.distributed import Job
-from torch_tb_profiler.analysis.gpu import events_by_device
-from torch_tb_profiler.analysis.memory import device_name, memory_devices
-from torch_tb_profiler.analysis.modules import module_tag
-from torch_tb_profiler.analysis.operators import Grouping
-from torch_tb_profiler.analysis.places import Place
-from torch_tb_profiler.analysis.roles import Role
-from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.core.roles import Role
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.utilization import events_by_device
+from torch_tb_profiler.analysis.host.modules import module_tag
+from torch_tb_profiler.analysis.host.operators import Grouping
+from torch_tb_profiler.analysis.host.places import Place
+from torch_tb_profiler.analysis.memory.blocks import device_name, memory_devices
+from torch_tb_profiler.analysis.ranks.collectives import collectives
+from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.arrays import NONE
 from torch_tb_profiler.views import distributed, gpu, memory
 from torch_tb_profiler.views.kernels import kernel_table
 from torch_tb_profiler.views.modules import module_table
 from torch_tb_profiler.views.operators import operator_table
 from torch_tb_profiler.views.overview import role_key, step_table
-from torch_tb_profiler.views.table import Column, Labels, Table, stacked, us
+from torch_tb_profiler.views.table import Column, Table, TextColumn, stacked, us
 
 
 def _per_device(
@@ -57,15 +57,15 @@ def _modules(scope: Scope) -> Table:
     for name, parent in table.renamed({"name": "name", "parent": "parent"}).rows():
         paths.append(name if parent == NONE else f"{paths[parent]}/{name}")
     columns = table.without("parent", "own_host_us", "own_device_us").columns
-    return Table({"name": columns["name"], "path": Labels.of(paths), **columns})
+    return Table({"name": columns["name"], "path": TextColumn.of(paths), **columns})
 
 
 def _collectives(scope: Scope) -> Table:
     found = collectives(scope.trace)
     columns: dict[str, Column] = {
-        "name": Labels(found.kind, [kind.name for kind in found.kinds]),
-        "step": Labels(found.step(scope.steps), scope.steps.names),
-        "group": Labels(found.kind, [kind.group for kind in found.kinds]),
+        "name": TextColumn(found.kind, [kind.name for kind in found.kinds]),
+        "step": TextColumn(found.step(scope.steps), scope.steps.names),
+        "group": TextColumn(found.kind, [kind.group for kind in found.kinds]),
         "group_size": np.array([kind.group_size for kind in found.kinds], np.float64)[found.kind],
         "start_us": us(found.start),
         "latency_us": us(found.end - found.start),

@@ -11,8 +11,8 @@ import msgspec
 from werkzeug import Request, Response
 
 from torch_tb_profiler.errors import NotFoundError, ProfilerError, TraceError, UnavailableError, UsageError
-from torch_tb_profiler.runs.library import Library
-from torch_tb_profiler.trace.source import zlib
+from torch_tb_profiler.runs.directories import LogDirectories
+from torch_tb_profiler.trace.decode.source import zlib
 from torch_tb_profiler.web.query import Query
 from torch_tb_profiler.web.routes import ROUTES, Handler
 
@@ -25,17 +25,17 @@ _STATUS = {UsageError: 400, NotFoundError: 404, UnavailableError: 503, TraceErro
 _COMPRESS_FROM_BYTES = 16_384
 
 
-def applications(library: Library) -> dict[str, App]:
+def applications(directories: LogDirectories) -> dict[str, App]:
     """By path. The wildcard answers every other path."""
-    responders = {path: partial(_answer, library, handler) for path, handler in ROUTES.items()}
+    responders = {path: partial(_answer, directories, handler) for path, handler in ROUTES.items()}
     responders["/index.js"] = partial(_bundle)
     responders["/*"] = partial(_unknown)
     return {path: _application(responder) for path, responder in responders.items()}
 
 
-def dispatcher(library: Library) -> App:
+def dispatcher(directories: LogDirectories) -> App:
     """All routes as one application, for use without TensorBoard."""
-    apps = applications(library)
+    apps = applications(directories)
     return lambda environ, start_response: apps.get(environ["PATH_INFO"], apps["/*"])(environ, start_response)
 
 
@@ -55,9 +55,9 @@ def _application(respond: Callable[[Request], Response]) -> App:
     return application
 
 
-def _answer(library: Library, handler: Handler, request: Request) -> Response:
+def _answer(directories: LogDirectories, handler: Handler, request: Request) -> Response:
     try:
-        payload = handler(Query(library, request.args))
+        payload = handler(Query(directories, request.args))
         return payload if isinstance(payload, Response) else _json(payload)
     except ProfilerError as error:
         return _json({"error": str(error)}, next(code for kind, code in _STATUS.items() if isinstance(error, kind)))

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import msgspec
 from werkzeug import Response
 
-from torch_tb_profiler.runs.library import Library
+from torch_tb_profiler.runs.directories import LogDirectories
 from torch_tb_profiler.web.app import STATIC, App, dispatcher
 
 PLUGIN_PATH = "/data/plugin/pytorch_profiler"
@@ -38,9 +38,9 @@ def report_page(title: str, data: object) -> str:
     )
 
 
-def standalone(library: Library, host: str) -> App:
+def standalone(directories: LogDirectories, host: str) -> App:
     """The page, and the routes both beside it and where TensorBoard has them."""
-    routes, policy = dispatcher(library), f"{_POLICY}script-src 'self'; connect-src 'self'"
+    routes, policy = dispatcher(directories), f"{_POLICY}script-src 'self'; connect-src 'self'"
     page = _page("PyTorch Profiler", policy, '<script type="module" id="standalone" src="index.js"></script>')
     headers = {"Content-Security-Policy": f"{policy}; frame-ancestors 'self'", "X-Content-Type-Options": "nosniff"}
 

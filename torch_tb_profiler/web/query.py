@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from torch_tb_profiler.analysis.distributed import Job
-from torch_tb_profiler.analysis.scope import Scope, Selection, select
+from torch_tb_profiler.analysis.core.scope import Scope, Selection, select
+from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.errors import UsageError
-from torch_tb_profiler.runs.discovery import Run, ranks_of
-from torch_tb_profiler.runs.handle import Handle
-from torch_tb_profiler.runs.library import Library
+from torch_tb_profiler.runs.address import ProfileAddress
+from torch_tb_profiler.runs.directories import LogDirectories
+from torch_tb_profiler.runs.discovery import RunFiles, ranks_of
 from torch_tb_profiler.runs.storage import File
 from torch_tb_profiler.views.table import Paging
 
@@ -21,7 +21,7 @@ _MAX_NUMBER = 4e15
 
 @dataclass(frozen=True)
 class Query:
-    library: Library
+    directories: LogDirectories
     values: Mapping[str, str]
 
     def text(self, name: str) -> str:
@@ -66,12 +66,12 @@ class Query:
         search, offset = self.optional("search") or "", self.count("offset") or 0
         return Paging(search, self.optional("sort"), is_descending, offset, self.count("limit"))
 
-    def run(self) -> Run:
-        return self.library.catalog().run(self.text("run"))
+    def run(self) -> RunFiles:
+        return self.directories.catalog().run(self.text("run"))
 
     def file(self, prefix: str = "") -> File:
         run, worker, span = (self.text(prefix + name) for name in ("run", "worker", "span"))
-        return self.library.catalog().file(run, worker, span, prefix)
+        return self.directories.catalog().file(run, worker, span, prefix)
 
     def selection(self, prefix: str = "") -> Selection:
         return Selection(
@@ -85,11 +85,13 @@ class Query:
     def scope(self, prefix: str = "") -> Scope:
         """Waits for the trace to load."""
         selection = self.selection(prefix)
-        return select(self.library.store.open(self.file(prefix)), selection)
+        return select(self.directories.store.open(self.file(prefix)), selection)
 
-    def handle(self) -> Handle:
-        return Handle(self.library, self.text("run"), self.text("worker"), self.text("span"), self.selection())
+    def address(self) -> ProfileAddress:
+        return ProfileAddress(
+            self.directories, self.text("run"), self.text("worker"), self.text("span"), self.selection()
+        )
 
     def job(self) -> Job:
         """Waits for every worker of the span."""
-        return self.library.summaries.job(ranks_of(self.run(), self.text("span")), self.selection())
+        return self.directories.summaries.job(ranks_of(self.run(), self.text("span")), self.selection())

@@ -10,8 +10,8 @@ from enum import Enum
 
 import numpy as np
 
-from torch_tb_profiler.analysis.collectives import Collectives, collectives
-from torch_tb_profiler.analysis.matching import joined, match
+from torch_tb_profiler.analysis.ranks.collectives import Collectives, collectives
+from torch_tb_profiler.analysis.ranks.matching import joined, match
 from torch_tb_profiler.arrays import Floats, Ints, Mask
 from torch_tb_profiler.trace.model import Trace
 
@@ -22,25 +22,25 @@ _TOLERANCE_NS = 100_000
 _MIN_SAMPLES = 3
 
 
-class Method(Enum):
+class ClockMethod(Enum):
     CLOCK = "clock"
     COLLECTIVES = "collectives"
 
 
 @dataclass(frozen=True)
-class Alignment:
+class ClockOffset:
     offset_ns: int
     """Added to the rank's own times, it gives those of the first rank."""
-    method: Method
+    method: ClockMethod
     matched: int = 0
     skew_ns: int | None = None
     """How far the rank's clock runs ahead of the first's, going by the matched collectives."""
 
 
-def align(traces: Sequence[Trace], method: Method | None = None) -> list[Alignment]:
+def align(traces: Sequence[Trace], method: ClockMethod | None = None) -> list[ClockOffset]:
     """Without a `method`, a rank keeps its clock unless its collectives contradict it."""
     zero_ns = [trace.metadata.base_time_ns + trace.origin_ns for trace in traces]
-    found = [Alignment(zero - zero_ns[0], Method.CLOCK) for zero in zero_ns]
+    found = [ClockOffset(zero - zero_ns[0], ClockMethod.CLOCK) for zero in zero_ns]
     if len(traces) == 1:
         return found
     ranks = [collectives(trace) for trace in traces]
@@ -80,9 +80,9 @@ def _aligned(
     end: Ints,
     axis_start: Floats,
     axis_end: Floats,
-    method: Method | None,
+    method: ClockMethod | None,
     shares_clock: bool,
-) -> Alignment:
+) -> ClockOffset:
     by_ends_ns = round(np.median(axis_end - end))
     skew_ns = by_clock_ns - by_ends_ns
     if method is None:
@@ -90,5 +90,9 @@ def _aligned(
         is_impossible = (end + float(by_clock_ns) < axis_start) | (axis_end < start + float(by_clock_ns))
         scatter_ns = np.median(np.abs(axis_end - end - by_ends_ns))
         is_steady = len(end) >= _MIN_SAMPLES and abs(skew_ns) > max(_TOLERANCE_NS, 5 * scatter_ns)
-        method = Method.COLLECTIVES if is_impossible.mean() > 0.5 or (is_steady and not shares_clock) else Method.CLOCK
-    return Alignment(by_ends_ns if method is Method.COLLECTIVES else by_clock_ns, method, len(end), skew_ns)
+        method = (
+            ClockMethod.COLLECTIVES
+            if is_impossible.mean() > 0.5 or (is_steady and not shares_clock)
+            else ClockMethod.CLOCK
+        )
+    return ClockOffset(by_ends_ns if method is ClockMethod.COLLECTIVES else by_clock_ns, method, len(end), skew_ns)

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torch_tb_profiler.analysis.intervals import Intervals, StepFunction
+from torch_tb_profiler.analysis.core.intervals import Intervals, StepFunction
 from torch_tb_profiler.arrays import Array, Ints, take
 
 
 @dataclass(frozen=True)
-class Share:
+class ShareLevels:
     """A level from 0 to 1. A pixel shows its mean."""
 
     function: StepFunction
 
     @classmethod
-    def covered_by(cls, busy: Intervals) -> "Share":
+    def covered_by(cls, busy: Intervals) -> "ShareLevels":
         return cls(StepFunction.covering(busy))
 
     def sample(self, edges: Ints) -> Array:
@@ -24,7 +24,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Size:
+class ByteLevels:
     """A level in bytes. A pixel shows its peak, so that no spike is lost."""
 
     time: Ints
@@ -45,4 +45,4 @@ class Size:
         return peaks
 
 
-Curve = Share | Size
+Levels = ShareLevels | ByteLevels

@@ -5,28 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torch_tb_profiler.analysis.roles import Role
+from torch_tb_profiler.analysis.core.roles import Role
 from torch_tb_profiler.arrays import Ints
-from torch_tb_profiler.trace.model import DeviceKind, HostKind, MarkKind, Spans, Tag, Trace
+from torch_tb_profiler.trace.model import DeviceKind, HostKind, MarkKind, Tag, TimedEvents, Trace
 
 
-class Table(Enum):
+class EventSource(Enum):
     HOST = "host"
     FRAMES = "frames"
     DEVICE = "device"
     MARKS = "marks"
 
-    def of(self, trace: Trace) -> Spans:
-        spans: Spans = getattr(trace, self.value)
+    def of(self, trace: Trace) -> TimedEvents:
+        spans: TimedEvents = getattr(trace, self.value)
         return spans
 
 
-class Event(NamedTuple):
-    table: Table
+class EventId(NamedTuple):
+    source: EventSource
     row: int
 
     def __str__(self) -> str:
-        return f"{self.table.value}:{self.row}"
+        return f"{self.source.value}:{self.row}"
 
 
 _HOST_KINDS = {
@@ -41,13 +41,13 @@ _DEVICE_KINDS = {DeviceKind.KERNEL: "Kernel", DeviceKind.COPY: "Memcpy", DeviceK
 _MARK_KINDS = {MarkKind.SYNC: "Wait on the GPU", MarkKind.DEVICE_ANNOTATION: "Annotation on the GPU"}
 
 
-def kind_of(trace: Trace, event: Event) -> str:
-    match event.table:
-        case Table.HOST:
+def kind_of(trace: Trace, event: EventId) -> str:
+    match event.source:
+        case EventSource.HOST:
             return _HOST_KINDS[HostKind(trace.host.kind[event.row])]
-        case Table.DEVICE:
+        case EventSource.DEVICE:
             return _DEVICE_KINDS[DeviceKind(trace.device.kind[event.row])]
-        case Table.MARKS:
+        case EventSource.MARKS:
             return _MARK_KINDS.get(MarkKind(trace.marks.kind[event.row]), "Range")
     return "Python call"
 
@@ -55,11 +55,11 @@ def kind_of(trace: Trace, event: Event) -> str:
 ROLES = list(Role)
 
 
-def roles_of(trace: Trace, table: Table, rows: Ints) -> Ints:
+def roles_of(trace: Trace, source: EventSource, rows: Ints) -> Ints:
     """Each event's role, as an index into ROLES. Steps and marks are no work, so theirs is OTHER."""
-    tags = trace.name_tags[table.of(trace).name[rows]]
-    match table:
-        case Table.HOST:
+    tags = trace.name_tags[source.of(trace).name[rows]]
+    match source:
+        case EventSource.HOST:
             kind, default = trace.host.kind[rows], Role.CPU_EXEC
             rules = {
                 Role.RUNTIME: kind == HostKind.LAUNCH,
@@ -67,7 +67,7 @@ def roles_of(trace: Trace, table: Table, rows: Ints) -> Ints:
                 Role.DATA_LOADER: tags & int(Tag.LOADER) != 0,
                 Role.OTHER: kind == HostKind.STEP,
             }
-        case Table.DEVICE:
+        case EventSource.DEVICE:
             kind, default = trace.device.kind[rows], Role.KERNEL
             rules = {
                 Role.MEMCPY: kind == DeviceKind.COPY,
@@ -75,5 +75,5 @@ def roles_of(trace: Trace, table: Table, rows: Ints) -> Ints:
                 Role.COMMUNICATION: trace.device.is_communication[rows],
             }
         case _:
-            return np.full(len(rows), ROLES.index(Role.CPU_EXEC if table is Table.FRAMES else Role.OTHER))
+            return np.full(len(rows), ROLES.index(Role.CPU_EXEC if source is EventSource.FRAMES else Role.OTHER))
     return np.select(list(rules.values()), [ROLES.index(role) for role in rules], ROLES.index(default))

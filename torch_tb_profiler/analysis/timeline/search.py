@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torch_tb_profiler.analysis.memo import memoised
-from torch_tb_profiler.analysis.timeline.events import Event, Table
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.timeline.events import EventId, EventSource
 from torch_tb_profiler.arrays import Ints, Mask
 from torch_tb_profiler.trace.model import Tag, Trace
 
 
 @dataclass(frozen=True)
 class Matches:
-    rows: dict[Table, Ints]
+    rows: dict[EventSource, Ints]
     start: Ints
-    """Of all of `rows`, table after table."""
+    """Of all of `rows`, source after source."""
 
     def __len__(self) -> int:
         return len(self.start)
@@ -22,12 +22,12 @@ class Matches:
     def count_before(self, time: int) -> int:
         return int(np.count_nonzero(self.start < time))
 
-    def nth(self, index: int) -> Event:
+    def nth(self, index: int) -> EventId:
         time = np.partition(self.start, index)[index]
         position = int(np.flatnonzero(self.start == time)[index - self.count_before(time)])
-        for table, rows in self.rows.items():
+        for source, rows in self.rows.items():
             if position < len(rows):
-                return Event(table, int(rows[position]))
+                return EventId(source, int(rows[position]))
             position -= len(rows)
         raise IndexError(index)
 
@@ -36,9 +36,13 @@ def search(trace: Trace, text: str) -> Matches:
     """The events whose name holds every word of `text`, in any case."""
     is_match = _matching_names(trace, text)
     # A module call is both a frame and a host event.
-    wanted = dict.fromkeys(Table, is_match) | {Table.FRAMES: is_match & (trace.name_tags & int(Tag.MODULE) == 0)}
-    rows: dict[Table, Ints] = {table: np.flatnonzero(wanted[table][table.of(trace).name]) for table in Table}
-    return Matches(rows, np.concatenate([table.of(trace).start[found] for table, found in rows.items()]))
+    wanted = dict.fromkeys(EventSource, is_match) | {
+        EventSource.FRAMES: is_match & (trace.name_tags & int(Tag.MODULE) == 0)
+    }
+    rows: dict[EventSource, Ints] = {
+        source: np.flatnonzero(wanted[source][source.of(trace).name]) for source in EventSource
+    }
+    return Matches(rows, np.concatenate([source.of(trace).start[found] for source, found in rows.items()]))
 
 
 @memoised

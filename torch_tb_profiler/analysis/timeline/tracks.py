@@ -9,12 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from torch_tb_profiler.analysis import gpu, memory
-from torch_tb_profiler.analysis.intervals import Intervals, union
-from torch_tb_profiler.analysis.memo import memoised
-from torch_tb_profiler.analysis.roles import time_of
-from torch_tb_profiler.analysis.timeline.curves import Curve, Share, Size
-from torch_tb_profiler.analysis.timeline.events import Event, Table
+from torch_tb_profiler.analysis.core.intervals import Intervals, union
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.roles import time_of
+from torch_tb_profiler.analysis.gpu import utilization as gpu
+from torch_tb_profiler.analysis.memory import blocks as memory
+from torch_tb_profiler.analysis.timeline.curves import ByteLevels, Levels, ShareLevels
+from torch_tb_profiler.analysis.timeline.events import EventId, EventSource
 from torch_tb_profiler.analysis.timeline.lanes import Lane, pack
 from torch_tb_profiler.arrays import NONE, Ints, runs
 from torch_tb_profiler.trace.model import CPU, HostKind, MarkKind, Tag, Trace, Track
@@ -27,14 +28,14 @@ _DEVICE_MARKS = {MarkKind.DEVICE_ANNOTATION: "annotations", MarkKind.SYNC: "wait
 @dataclass(frozen=True, eq=False)
 class SliceTrack:
     name: str
-    table: Table
+    source: EventSource
     rows: Ints | range
     """Ascending."""
     lane_of: Ints
     """For each of `rows`."""
     start: Ints
     end: Ints
-    """The two columns of the whole table that are drawn."""
+    """The two columns of the whole source that are drawn."""
     is_secondary: bool = False
     """Whether it adds to a thread or a stream."""
     _lanes: dict[int, Lane] = field(default_factory=dict)
@@ -62,7 +63,7 @@ class SliceTrack:
 class CounterTrack:
     name: str
     hint: str
-    curve: Curve
+    curve: Levels
     lane_count: int = 1
 
 
@@ -70,7 +71,7 @@ AnyTrack = SliceTrack | CounterTrack
 
 
 @dataclass(frozen=True)
-class Group:
+class TrackGroup:
     name: str
     note: str
     is_device: bool
@@ -81,62 +82,64 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    groups: list[Group]
+    groups: list[TrackGroup]
 
     @cached_property
     def tracks(self) -> list[AnyTrack]:
         """A track's id is its position here."""
         return [track for group in self.groups for track in (group.activity, *group.tracks) if track]
 
-    def place(self, event: Event) -> tuple[int, SliceTrack, int]:
+    def place(self, event: EventId) -> tuple[int, SliceTrack, int]:
         """The id of the event's track, that track and its lane. Of two places, the later one is not clipped."""
-        for track_id, track in reversed(self._slice_tracks[event.table]):
+        for track_id, track in reversed(self._slice_tracks[event.source]):
             if (lane := track.lane_number(event.row)) is not None:
                 return track_id, track, lane
         raise AssertionError(f"{event} is on no track")
 
     @cached_property
-    def _slice_tracks(self) -> dict[Table, list[tuple[int, SliceTrack]]]:
+    def _slice_tracks(self) -> dict[EventSource, list[tuple[int, SliceTrack]]]:
         tracks = [(index, track) for index, track in enumerate(self.tracks) if isinstance(track, SliceTrack)]
-        return {table: [(index, track) for index, track in tracks if track.table is table] for table in Table}
+        return {source: [(index, track) for index, track in tracks if track.source is source] for source in EventSource}
 
 
 @memoised
 def layout(trace: Trace) -> Layout:
-    rows = {table: dict(runs(table.of(trace).track)) for table in Table}
-    device_of_pid = {trace.tracks[t].pid: int(trace.device.device[r.start]) for t, r in rows[Table.DEVICE].items()}
+    rows = {source: dict(runs(source.of(trace).track)) for source in EventSource}
+    device_of_pid = {
+        trace.tracks[t].pid: int(trace.device.device[r.start]) for t, r in rows[EventSource.DEVICE].items()
+    }
     devices = {*gpu.events_by_device(trace), *memory.memory_devices(trace)}
     streams: dict[int, list[AnyTrack]] = {device: [] for device in sorted(devices - {CPU})}
     threads: dict[str, list[AnyTrack]] = {}
     others: list[AnyTrack] = []
     # Python's helper threads run no operator, so they come last.
-    only_python = rows[Table.FRAMES].keys() - rows[Table.HOST].keys()
+    only_python = rows[EventSource.FRAMES].keys() - rows[EventSource.HOST].keys()
     for index, track in sorted(enumerate(trace.tracks), key=lambda item: item[0] in only_python):
-        host, frames, device, marks = (rows[table].get(index) for table in Table)
+        host, frames, device, marks = (rows[source].get(index) for source in EventSource)
         if host or frames:
             threads.setdefault(track.pid, []).extend(_thread(trace, track, host, frames))
         if device or (marks and not (host or frames) and track.pid in device_of_pid):
             streams[device_of_pid[track.pid]] += _stream(trace, track, device, marks)
         elif marks:
             name = track.name or (track.tid if track.tid.strip("-0123456789") else f"{track.pid}:{track.tid}")
-            others.append(_packed(trace, name, Table.MARKS, _range(marks)))
+            others.append(_packed(trace, name, EventSource.MARKS, _range(marks)))
     groups = [_gpu(trace, device, tracks) for device, tracks in streams.items()]
     if CPU in devices:  # It goes with the process that allocates it.
         owner = trace.memory.host[memory.memory_devices(trace)[CPU]].max()
         pid = trace.tracks[trace.host.track[owner]].pid if owner != NONE else next(iter(threads), "")
         threads[pid] = [*_memory(trace, CPU), *threads.get(pid, [])]
     groups += [_process(trace, pid, tracks) for pid, tracks in threads.items()]
-    return Layout(groups + ([Group("Other", "the profiler's own ranges", False, None, others)] if others else []))
+    return Layout(groups + ([TrackGroup("Other", "the profiler's own ranges", False, None, others)] if others else []))
 
 
-def _gpu(trace: Trace, device: int, streams: list[AnyTrack]) -> Group:
-    busy = Share.covered_by(time_of(trace.device, trace.device.device == device))
+def _gpu(trace: Trace, device: int, streams: list[AnyTrack]) -> TrackGroup:
+    busy = ShareLevels.covered_by(time_of(trace.device, trace.device.device == device))
     activity = CounterTrack(f"GPU {device} busy", "The share of the time in which a kernel, copy or fill runs.", busy)
     tracks = [*_shares(trace, device), *_memory(trace, device), *streams]
-    return Group(f"GPU {device}", gpu.properties(trace, device).name, True, activity, tracks)
+    return TrackGroup(f"GPU {device}", gpu.properties(trace, device).name, True, activity, tracks)
 
 
-def _process(trace: Trace, pid: str, threads: list[AnyTrack]) -> Group:
+def _process(trace: Trace, pid: str, threads: list[AnyTrack]) -> TrackGroup:
     host, parts = trace.host, [Intervals(trace.host.start[:0], trace.host.end[:0])]
     for rows in (rows for track, rows in runs(host.track) if trace.tracks[track].pid == pid):
         is_call = host.kind[rows] >= HostKind.OPERATOR
@@ -145,9 +148,9 @@ def _process(trace: Trace, pid: str, threads: list[AnyTrack]) -> Group:
         parts.append(calls - waits)
     busy = union(np.concatenate([part.start for part in parts]), np.concatenate([part.end for part in parts]))
     hint = "The share of the time in which a thread is in an operator or a runtime call, and not waiting for the GPU."
-    activity = CounterTrack("CPU busy", hint, Share.covered_by(busy))
+    activity = CounterTrack("CPU busy", hint, ShareLevels.covered_by(busy))
     name = next((track.process_name for track in trace.tracks if track.pid == pid), "")
-    return Group("CPU", ", ".join(filter(None, [name, pid and f"pid {pid}"])), False, activity, threads)
+    return TrackGroup("CPU", ", ".join(filter(None, [name, pid and f"pid {pid}"])), False, activity, threads)
 
 
 def _shares(trace: Trace, device: int) -> Iterator[CounterTrack]:
@@ -158,51 +161,55 @@ def _shares(trace: Trace, device: int) -> Iterator[CounterTrack]:
             ("Occupancy", "Resident threads as a share of the most that fit, by the launch.", counters.occupancy),
         ]:
             if function and len(function.time):
-                yield CounterTrack(name, hint, Share(function))
+                yield CounterTrack(name, hint, ShareLevels(function))
 
 
 def _memory(trace: Trace, device: int) -> Iterator[CounterTrack]:
     if device in memory.memory_devices(trace) and len(curve := memory.curve(trace, device)):
         before_bytes = memory.initial_bytes(trace, curve)
         hint = "Memory in tensors, above its lowest point." if curve.is_running_sum else "Memory in tensors."
-        yield CounterTrack("Allocated", hint, Size(curve.time, curve.allocated_bytes, before_bytes))
+        yield CounterTrack("Allocated", hint, ByteLevels(curve.time, curve.allocated_bytes, before_bytes))
         if curve.reserved_bytes.any():
-            reserved = Size(curve.time, curve.reserved_bytes, int(curve.reserved_bytes[0]))
+            reserved = ByteLevels(curve.time, curve.reserved_bytes, int(curve.reserved_bytes[0]))
             yield CounterTrack("Reserved", "Memory that the caching allocator holds, used or not.", reserved)
 
 
 def _thread(trace: Trace, track: Track, calls: slice | None, frames: slice | None) -> Iterator[SliceTrack]:
     host, name = trace.host, track.name or f"thread {track.tid}"
     if calls:
-        yield SliceTrack(name, Table.HOST, _range(calls), host.depth[calls], host.nest_start, host.nest_end)
+        yield SliceTrack(name, EventSource.HOST, _range(calls), host.depth[calls], host.nest_start, host.nest_end)
         # The tree clips what does not nest. An asynchronous range would all but vanish there, so it is shown again.
         clipped_ns = host.duration(calls) - (host.nest_end[calls] - host.nest_start[calls])
         if len(clipped := np.flatnonzero(clipped_ns > _ROUNDING_NS) + calls.start):
-            yield _packed(trace, "overlapping ranges", Table.HOST, clipped, is_secondary=True)
+            yield _packed(trace, "overlapping ranges", EventSource.HOST, clipped, is_secondary=True)
     if frames:
         tree, name = trace.frames, "Python frames" if calls else name
-        yield SliceTrack(name, Table.FRAMES, _range(frames), tree.depth[frames], tree.start, tree.end, bool(calls))
+        yield SliceTrack(
+            name, EventSource.FRAMES, _range(frames), tree.depth[frames], tree.start, tree.end, bool(calls)
+        )
 
 
 def _stream(trace: Trace, track: Track, work: slice | None, marks: slice | None) -> Iterator[SliceTrack]:
     name = track.name or f"stream {track.tid}"
     if work:
-        yield _packed(trace, name, Table.DEVICE, _range(work))
+        yield _packed(trace, name, EventSource.DEVICE, _range(work))
     if marks:
         kind = trace.marks.kind[marks]
         parts = {label: kind == wanted for wanted, label in _DEVICE_MARKS.items()}
         for label, is_member in (parts | {"other ranges": ~np.isin(kind, list(_DEVICE_MARKS))}).items():
             if is_member.any():
                 rows = np.flatnonzero(is_member) + marks.start
-                yield _packed(trace, label if work else f"{name}: {label}", Table.MARKS, rows, is_secondary=bool(work))
+                yield _packed(
+                    trace, label if work else f"{name}: {label}", EventSource.MARKS, rows, is_secondary=bool(work)
+                )
 
 
-def _packed(trace: Trace, name: str, table: Table, rows: Ints | range, is_secondary: bool = False) -> SliceTrack:
-    spans, index = table.of(trace), slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+def _packed(trace: Trace, name: str, source: EventSource, rows: Ints | range, is_secondary: bool = False) -> SliceTrack:
+    spans, index = source.of(trace), slice(rows.start, rows.stop) if isinstance(rows, range) else rows
     order = np.argsort(spans.start[index], kind="stable")
     lane_of = np.empty(len(rows), np.int32)
     lane_of[order] = pack(spans.start[index][order], spans.end[index][order])
-    return SliceTrack(name, table, rows, lane_of, spans.start, spans.end, is_secondary)
+    return SliceTrack(name, source, rows, lane_of, spans.start, spans.end, is_secondary)
 
 
 def _range(rows: slice) -> range:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from torch_tb_profiler.analysis.gpu import counters
-from torch_tb_profiler.analysis.intervals import StepFunction
+from torch_tb_profiler.analysis.core.intervals import StepFunction
+from torch_tb_profiler.analysis.gpu.utilization import counters
 from torch_tb_profiler.trace.model import Trace
 
 _MAX_BUCKETS = 100

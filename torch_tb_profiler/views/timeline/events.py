@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from torch_tb_profiler.analysis.modules import module_name
-from torch_tb_profiler.analysis.stacks import stack_of
-from torch_tb_profiler.analysis.steps import Steps
-from torch_tb_profiler.analysis.timeline.events import ROLES, Event, Table, kind_of, roles_of
+from torch_tb_profiler.analysis.core.steps import Steps
+from torch_tb_profiler.analysis.host.modules import module_name
+from torch_tb_profiler.analysis.host.stacks import stack_of
+from torch_tb_profiler.analysis.timeline.events import ROLES, EventId, EventSource, kind_of, roles_of
 from torch_tb_profiler.analysis.timeline.links import device_work, host_row, lineage, links, neighbours, peers
 from torch_tb_profiler.analysis.timeline.search import search
 from torch_tb_profiler.analysis.timeline.tracks import layout
@@ -22,11 +22,11 @@ from torch_tb_profiler.views.table import Json
 _SEARCH_BINS = 500
 
 
-def event_reply(trace: Trace, steps: Steps, event: Event) -> Json:
+def event_reply(trace: Trace, steps: Steps, event: EventId) -> Json:
     related = links(trace, event)
     reply = _placed(trace, event) | {
         "kind": kind_of(trace, event),
-        "role": ROLES[roles_of(trace, event.table, np.array([event.row]))[0]].value,
+        "role": ROLES[roles_of(trace, event.source, np.array([event.row]))[0]].value,
         "step": _step(trace, steps, event),
         "modules": [],
         "stack": [],
@@ -38,16 +38,16 @@ def event_reply(trace: Trace, steps: Steps, event: Event) -> Json:
     }
     if (row := host_row(trace, event)) != NONE:
         reply |= _origin(trace, row)
-    details = {Table.HOST: _host, Table.DEVICE: _device, Table.FRAMES: _frame}.get(event.table)
+    details = {EventSource.HOST: _host, EventSource.DEVICE: _device, EventSource.FRAMES: _frame}.get(event.source)
     return reply | (details(trace, event.row) if details else {})
 
 
-def peers_reply(traces: Mapping[str, Trace], event: Event) -> Json:
+def peers_reply(traces: Mapping[str, Trace], event: EventId) -> Json:
     workers, found = list(traces), peers(list(traces.values()), event).items()
     return {"peers": [{"worker": workers[rank]} | _placed(traces[workers[rank]], peer) for rank, peer in found]}
 
 
-def _position(trace: Trace, event: Event) -> Json:
+def _position(trace: Trace, event: EventId) -> Json:
     """Where it is drawn."""
     track_id, track, lane = layout(trace).place(event)
     return {
@@ -58,20 +58,20 @@ def _position(trace: Trace, event: Event) -> Json:
     }
 
 
-def _placed(trace: Trace, event: Event) -> Json:
-    spans = event.table.of(trace)
+def _placed(trace: Trace, event: EventId) -> Json:
+    spans = event.source.of(trace)
     duration_ns = int(spans.end[event.row] - spans.start[event.row])
     described = {"event": str(event), "name": trace.names[spans.name[event.row]], "duration_ns": duration_ns}
     return described | _position(trace, event)
 
 
-def _step(trace: Trace, steps: Steps, event: Event) -> str | None:
+def _step(trace: Trace, steps: Steps, event: EventId) -> str | None:
     """Device work belongs to the step that launched it."""
     if (row := host_row(trace, event)) != NONE:
         [index] = steps.at_host_time(trace.host.nest_start[[row]])
     else:
-        find = steps.at_host_time if event.table is Table.FRAMES else steps.at_time
-        [index] = find(event.table.of(trace).start[[event.row]])
+        find = steps.at_host_time if event.source is EventSource.FRAMES else steps.at_time
+        [index] = find(event.source.of(trace).start[[event.row]])
     return steps.names[int(index)] if steps.are_marked and index != NONE else None
 
 

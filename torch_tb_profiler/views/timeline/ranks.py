@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from torch_tb_profiler.analysis.timeline.clocks import Method, align
+from torch_tb_profiler.analysis.timeline.clocks import ClockMethod, align
 from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.views.table import Json
 
 
-def ranks_reply(traces: Mapping[str, Trace], errors: Mapping[str, str], method: Method | None) -> Json:
+def ranks_reply(traces: Mapping[str, Trace], errors: Mapping[str, str], method: ClockMethod | None) -> Json:
     aligned = zip(traces, align(list(traces.values()), method), strict=True)
     return {
         "ranks": [{"worker": worker} | vars(alignment) for worker, alignment in aligned],

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torch_tb_profiler.analysis.steps import Steps
-from torch_tb_profiler.analysis.timeline.curves import Size
+from torch_tb_profiler.analysis.core.steps import Steps
+from torch_tb_profiler.analysis.timeline.curves import ByteLevels
 from torch_tb_profiler.analysis.timeline.events import ROLES, roles_of
 from torch_tb_profiler.analysis.timeline.lanes import Bins
 from torch_tb_profiler.analysis.timeline.tracks import AnyTrack, CounterTrack, SliceTrack, layout
@@ -42,8 +42,8 @@ def layout_reply(trace: Trace, steps: Steps) -> Json:
 def _track(track_id: int, track: AnyTrack) -> Json:
     common = {"id": track_id, "name": track.name, "lanes": track.lane_count}
     if isinstance(track, SliceTrack):
-        return common | {"kind": track.table.value, "events": len(track.rows), "is_secondary": track.is_secondary}
-    if isinstance(track.curve, Size):
+        return common | {"kind": track.source.value, "events": len(track.rows), "is_secondary": track.is_secondary}
+    if isinstance(track.curve, ByteLevels):
         return common | {"kind": "bytes", "hint": track.hint, "peak": track.curve.peak_bytes}
     return common | {"kind": "percent", "hint": track.hint, "peak": 100}
 
@@ -59,7 +59,9 @@ def window_reply(trace: Trace, lanes: Sequence[tuple[int, int]], left_ns: int, r
             raise NotFoundError(f"lanes: there is no lane {track_id}:{number}")
         if isinstance(track, CounterTrack):
             values = track.curve.sample(edges)
-            sampled.append({"values": (values if isinstance(track.curve, Size) else (100 * values).round(1)).tolist()})
+            sampled.append(
+                {"values": (values if isinstance(track.curve, ByteLevels) else (100 * values).round(1)).tolist()}
+            )
         else:
             bins = track.lane(number).sample(edges)
             sampled.append(_lane(bins, labels.ids(track, bins.longest)))
@@ -99,8 +101,8 @@ class _Labels:
         self._ids: dict[int, int] = {}
 
     def ids(self, track: SliceTrack, rows: Ints) -> Ints:
-        names = track.table.of(self._trace).name[rows].astype(np.int64)
-        pairs, of_row = np.unique(names * len(ROLES) + roles_of(self._trace, track.table, rows), return_inverse=True)
+        names = track.source.of(self._trace).name[rows].astype(np.int64)
+        pairs, of_row = np.unique(names * len(ROLES) + roles_of(self._trace, track.source, rows), return_inverse=True)
         return np.array([self._ids.setdefault(pair, len(self._ids)) for pair in pairs.tolist()], np.int64)[of_row]
 
     def records(self) -> list[Json]:

@@ -2,7 +2,7 @@
 
 import re
 
-from torch_tb_profiler.analysis.changes import Subject
+from torch_tb_profiler.analysis.diff.changes import Subject
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.views import diff
 from torch_tb_profiler.web.query import Query

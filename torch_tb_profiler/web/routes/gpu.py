@@ -1,8 +1,8 @@
 """The GPU view. `device` is an id, and the first device is the default."""
 
-from torch_tb_profiler.analysis.gpu import events_by_device
-from torch_tb_profiler.analysis.places import Place
-from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.utilization import events_by_device
+from torch_tb_profiler.analysis.host.places import Place
 from torch_tb_profiler.errors import NotFoundError
 from torch_tb_profiler.runs.discovery import pick
 from torch_tb_profiler.views import gpu

@@ -15,15 +15,15 @@ _SPANS_ASKED = 3
 
 @route("/runs")
 def _runs(query: Query) -> object:
-    query.library.catalog(_FIRST_SCAN_S)
-    is_scanning, catalog = query.library.is_scanning, query.library.catalog(0)
+    query.directories.catalog(_FIRST_SCAN_S)
+    is_scanning, catalog = query.directories.is_scanning, query.directories.catalog(0)
     return {"runs": list(catalog.runs), "loading": is_scanning, "problems": catalog.problems}
 
 
 @route("/views")
 def _views(query: Query) -> object:
     """A run is known by its first worker that loads, so that this need not wait for a thousand ranks."""
-    run, store = query.run(), query.library.store
+    run, store = query.run(), query.directories.store
     if query.optional("worker") in run and query.optional("span"):
         return offered_views(store.open(query.file()))
     for spans in run.values():
@@ -53,7 +53,7 @@ def _profiles(query: Query) -> object:
             "file": file.name,
             "size_bytes": file.size_bytes,
             "version": file.version,
-            "error": str(error) if (error := query.library.store.error(file)) else None,
+            "error": str(error) if (error := query.directories.store.error(file)) else None,
         }
         for worker, spans in query.run().items()
         for span, file in spans.items()
@@ -62,4 +62,4 @@ def _profiles(query: Query) -> object:
 
 @route("/progress")
 def _progress(query: Query) -> object:
-    return [{"label": task.label, "fraction": task.fraction} for task in query.library.store.progress.current()]
+    return [{"label": task.label, "fraction": task.fraction} for task in query.directories.store.progress.current()]

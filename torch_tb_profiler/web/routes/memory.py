@@ -1,7 +1,7 @@
 """The Memory view."""
 
-from torch_tb_profiler.analysis.memory import device_name, memory_devices
-from torch_tb_profiler.analysis.scope import Scope
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.memory.blocks import device_name, memory_devices
 from torch_tb_profiler.errors import NotFoundError
 from torch_tb_profiler.runs.discovery import pick
 from torch_tb_profiler.views import memory

@@ -1,7 +1,7 @@
 """The Module and Lightning views."""
 
-from torch_tb_profiler.analysis.flames import Stacks
-from torch_tb_profiler.analysis.modules import module_tag
+from torch_tb_profiler.analysis.host.flames import Stacks
+from torch_tb_profiler.analysis.host.modules import module_tag
 from torch_tb_profiler.trace.model import Tag
 from torch_tb_profiler.views import modules
 from torch_tb_profiler.web.query import Query

@@ -1,7 +1,7 @@
 """The Overview, Operator and Kernel views."""
 
-from torch_tb_profiler.analysis.operators import Grouping
-from torch_tb_profiler.analysis.steps import find_steps
+from torch_tb_profiler.analysis.core.steps import find_steps
+from torch_tb_profiler.analysis.host.operators import Grouping
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.findings.rules import findings
 from torch_tb_profiler.views import health, kernels, operators, overview
@@ -16,7 +16,7 @@ def _health(query: Query) -> object:
 
 @route("/steps")
 def _steps(query: Query) -> object:
-    return overview.steps_reply(find_steps(query.library.store.open(query.file()), query.optional("step_marker")))
+    return overview.steps_reply(find_steps(query.directories.store.open(query.file()), query.optional("step_marker")))
 
 
 @route("/overview")
@@ -26,8 +26,8 @@ def _overview(query: Query) -> object:
 
 
 def _found(query: Query) -> list[Finding]:
-    handle = query.handle()
-    return findings(handle.scope(), handle.compared_job() if query.flag("across_ranks", True) else None)
+    address = query.address()
+    return findings(address.scope(), address.compared_job() if query.flag("across_ranks", True) else None)
 
 
 @route("/findings")

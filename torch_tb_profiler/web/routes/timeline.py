@@ -7,15 +7,15 @@ from itertools import chain
 import msgspec
 from werkzeug import Response
 
-from torch_tb_profiler.analysis.steps import find_steps
-from torch_tb_profiler.analysis.timeline.clocks import Method
-from torch_tb_profiler.analysis.timeline.events import Event, Table
+from torch_tb_profiler.analysis.core.steps import find_steps
+from torch_tb_profiler.analysis.timeline.clocks import ClockMethod
+from torch_tb_profiler.analysis.timeline.events import EventId, EventSource
 from torch_tb_profiler.errors import NotFoundError, ProfilerError, UsageError
 from torch_tb_profiler.runs.storage import File, reading
-from torch_tb_profiler.trace.export import export
+from torch_tb_profiler.trace.decode.export import export
+from torch_tb_profiler.trace.decode.source import zlib
 from torch_tb_profiler.trace.load import read_arguments
 from torch_tb_profiler.trace.model import Trace
-from torch_tb_profiler.trace.source import zlib
 from torch_tb_profiler.views.timeline import events, ranks, tracks
 from torch_tb_profiler.views.timeline.counter_events import counter_events
 from torch_tb_profiler.web.query import Query
@@ -24,19 +24,19 @@ from torch_tb_profiler.web.routes.registry import route
 _MAX_PIXELS = 16_384
 _MAX_LANES = 256
 _MAX_RANKS = 32
-_EVENT = re.compile(rf"({'|'.join(table.value for table in Table)}):([0-9]{{1,18}})")
+_EVENT = re.compile(rf"({'|'.join(source.value for source in EventSource)}):([0-9]{{1,18}})")
 _LANE = re.compile(r"([0-9]{1,9}):([0-9]{1,9})")
 
 
 def _open(query: Query) -> Trace:
-    return query.library.store.open(query.file())
+    return query.directories.store.open(query.file())
 
 
-def _event(query: Query, trace: Trace) -> Event:
+def _event(query: Query, trace: Trace) -> EventId:
     if not (found := _EVENT.fullmatch(text := query.text("event"))):
         raise UsageError(f"event: expected a table and a row, such as host:12 or device:3, not {text!r}")
-    event = Event(Table(found[1]), int(found[2]))
-    if event.row >= len(event.table.of(trace)):
+    event = EventId(EventSource(found[1]), int(found[2]))
+    if event.row >= len(event.source.of(trace)):
         raise NotFoundError(f"event: the trace has no event {event}")
     return event
 
@@ -61,10 +61,12 @@ def _workers(query: Query) -> list[str]:
 
 def _open_ranks(query: Query) -> tuple[dict[str, Trace], dict[str, str]]:
     """By worker, the traces and the errors. The worker's own trace comes first."""
-    library, traces, errors = query.library, {query.text("worker"): _open(query)}, {}
+    directories, traces, errors = query.directories, {query.text("worker"): _open(query)}, {}
     for worker in _workers(query):
         try:
-            traces[worker] = library.store.open(library.catalog().file(query.text("run"), worker, query.text("span")))
+            traces[worker] = directories.store.open(
+                directories.catalog().file(query.text("run"), worker, query.text("span"))
+            )
         except ProfilerError as error:  # One rank's bad file must not hide the others.
             errors[worker] = str(error)
     return traces, errors
@@ -99,7 +101,7 @@ def _arguments(query: Query) -> object:
     trace = _open(query)
     event = _event(query, trace)
     with reading(query.file()) as read:
-        return events.arguments_reply(read_arguments(read, int(event.table.of(trace).address[event.row])))
+        return events.arguments_reply(read_arguments(read, int(event.source.of(trace).address[event.row])))
 
 
 @route("/timeline/search")
@@ -109,7 +111,7 @@ def _search(query: Query) -> object:
 
 @route("/timeline/ranks")
 def _ranks(query: Query) -> object:
-    method = query.choice("align", {"auto": None} | {method.value: method for method in Method}, "auto")
+    method = query.choice("align", {"auto": None} | {method.value: method for method in ClockMethod}, "auto")
     return ranks.ranks_reply(*_open_ranks(query), method)
 
 
@@ -121,7 +123,7 @@ def _peers(query: Query) -> object:
 @route("/trace")
 def _trace(query: Query) -> object:
     file, is_download = query.file(), query.flag("download")
-    pieces = _compressed(file, query.library.store.open(file))
+    pieces = _compressed(file, query.directories.store.open(file))
     # Reading starts here, while an error can still be the reply.
     body = chain([next(pieces)], pieces)
     if not is_download:

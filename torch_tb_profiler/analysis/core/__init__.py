@@ -1,0 +1,1 @@
+"""What all analyses stand on: selections, steps, sets of time, roles and memoising."""

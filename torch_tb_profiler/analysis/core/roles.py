@@ -1,0 +1,79 @@
+"""What each step's time goes to. Every instant goes to the first active role, so the roles sum to the step."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.intervals import Intervals, union
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.arrays import Ints, Mask
+from torch_tb_profiler.trace.model import DeviceKind, HostKind, Tag, TimedEvents, Trace
+
+
+class Role(Enum):
+    """In order of priority."""
+
+    KERNEL = "Kernel"
+    MEMCPY = "Memcpy"
+    MEMSET = "Memset"
+    COMMUNICATION = "Communication"
+    RUNTIME = "Runtime"
+    DATA_LOADER = "DataLoader"
+    CPU_EXEC = "CPU Exec"
+    OTHER = "Other"
+
+
+_GPU_ROLES = (Role.KERNEL, Role.MEMCPY, Role.MEMSET, Role.RUNTIME)
+
+
+def time_of(spans: TimedEvents, rows: Mask | Ints) -> Intervals:
+    return union(spans.start[rows], spans.end[rows])
+
+
+def uses_gpu(trace: Trace) -> bool:
+    return bool(len(trace.device) or (trace.host.kind == HostKind.LAUNCH).any())
+
+
+@memoised
+def activity(trace: Trace) -> dict[Role, Intervals]:
+    """When each role is active on any thread or device, before priority."""
+    host, device = trace.host, trace.device
+    is_call = (host.kind == HostKind.OPERATOR) | (host.kind == HostKind.ANNOTATION)
+    return {
+        Role.KERNEL: time_of(device, (device.kind == DeviceKind.KERNEL) & ~device.is_communication),
+        Role.MEMCPY: time_of(device, device.kind == DeviceKind.COPY),
+        Role.MEMSET: time_of(device, device.kind == DeviceKind.FILL),
+        Role.COMMUNICATION: time_of(device, device.is_communication) | time_of(host, trace.tagged(Tag.COLLECTIVE)),
+        Role.RUNTIME: time_of(host, host.kind == HostKind.LAUNCH),
+        Role.DATA_LOADER: time_of(host, trace.tagged(Tag.LOADER)),
+        Role.CPU_EXEC: time_of(host, is_call & ~trace.tagged(Tag.SERVING_STEP)),
+    }
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    step_ns: Ints
+    role_ns: dict[Role, Ints]
+    """Per step, for the roles that this kind of trace can have."""
+
+    def mean_ns(self, role: Role) -> float:
+        return float(self.role_ns[role].mean()) if role in self.role_ns else 0.0
+
+    def share(self, role: Role) -> float:
+        return self.mean_ns(role) / max(float(self.step_ns.mean()), 1)
+
+
+@memoised
+def breakdown(scope: Scope) -> Breakdown:
+    steps, has_gpu = scope.steps, uses_gpu(scope.trace)
+    role_ns: dict[Role, Ints] = {}
+    taken, taken_ns = union(steps.start[:0], steps.end[:0]), np.zeros(len(steps), np.int64)
+    for role, active in activity(scope.trace).items():
+        if (role in _GPU_ROLES and not has_gpu) or (role is Role.COMMUNICATION and not len(active)):
+            continue
+        taken |= active
+        role_ns[role] = taken.within(steps.start, steps.end) - taken_ns
+        taken_ns += role_ns[role]
+    return Breakdown(steps.duration, role_ns | {Role.OTHER: steps.duration - taken_ns})

@@ -1,0 +1,135 @@
+"""A selection, and the part of a trace that it picks. Analyses take a `Scope`."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.intervals import Intervals
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.steps import Steps, find_steps
+from torch_tb_profiler.arrays import NONE, Ints, Mask, lookup, ratio, take
+from torch_tb_profiler.errors import NotFoundError, UsageError
+from torch_tb_profiler.trace.model import DeviceKind, Trace
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Steps by name, a window in time since the trace's start, or both. Both ends of the steps are included."""
+
+    first_step: str | None = None
+    last_step: str | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+    step_marker: str | None = None
+
+    @property
+    def has_steps(self) -> bool:
+        return self.first_step is not None or self.last_step is not None
+
+    @property
+    def has_window(self) -> bool:
+        return self.start_ns is not None or self.end_ns is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    trace: Trace
+    selection: Selection
+    steps: Steps
+    """The selected steps, clipped to the window. Never empty."""
+    left_out: Steps | None = None
+    """Selected steps that do not count."""
+
+    @cached_property
+    def host_window(self) -> tuple[int, int]:
+        """Host events count if they start in here. With nothing selected, it is the whole trace."""
+        start, end = self.selection.start_ns or 0, self.selection.end_ns or self.trace.end_ns + 1
+        if self.selection.has_steps:
+            return max(start, int(self.steps.host_start[0])), min(end, int(self.steps.host_end.max()))
+        return start, end
+
+    @cached_property
+    def has_host(self) -> Mask:
+        return self.holds(self.trace.host.nest_start)
+
+    @cached_property
+    def has_device(self) -> Mask:
+        """A window picks the device work that starts in it. Steps pick the work that they launched."""
+        device = self.trace.device
+        if self.selection.has_steps:
+            in_time = (self.start <= device.start) & (device.start < self.end)
+            if self.left_out:
+                in_time &= self.left_out.at_time(device.start) == NONE
+            is_unlinked = self.selection.has_window | (device.anchor == NONE)
+            return np.where(is_unlinked, in_time, take(self.has_host, device.anchor, False))
+        return self.holds(device.start)
+
+    @cached_property
+    def kernels(self) -> Ints:
+        return np.flatnonzero(self.has_device & (self.trace.device.kind == DeviceKind.KERNEL))
+
+    @property
+    def start(self) -> int:
+        return int(self.steps.start[0])
+
+    @property
+    def end(self) -> int:
+        return int(self.steps.end[-1])
+
+    @cached_property
+    def step_count(self) -> float:
+        """For figures per step. One that the window cuts counts in part, but the whole never as less than one."""
+        if not (self.selection.has_window and self.steps.are_marked):
+            return len(self.steps)
+        whole = find_steps(self.trace, self.selection.step_marker)
+        return max(1, float(ratio(self.steps.duration, whole.duration[lookup(whole.rows, self.steps.rows)], 1).sum()))
+
+    @property
+    def step_time(self) -> Intervals:
+        return Intervals(self.steps.start, self.steps.end)
+
+    def holds(self, time: Ints) -> Mask:
+        start, end = self.host_window
+        is_held: Mask = (start <= time) & (time < end)
+        return is_held & (self.left_out.at_host_time(time) == NONE) if self.left_out else is_held
+
+    def in_steps(self) -> "Scope":
+        """Without what was recorded before and after the steps, for figures that are given per step."""
+        if self.selection.has_steps or self.selection.has_window or not self.steps.are_marked:
+            return self
+        return select(self.trace, replace(self.selection, first_step=self.steps.names[0]))
+
+
+@memoised
+def select(trace: Trace, selection: Selection) -> Scope:
+    steps = find_steps(trace, selection.step_marker)
+    if selection.has_steps:
+        steps = steps[np.arange(len(steps))[step_range(steps.names, selection)]]
+    if selection.has_window:
+        steps = _clipped(steps, selection.start_ns or 0, trace.end_ns if selection.end_ns is None else selection.end_ns)
+    return Scope(trace, selection, steps)
+
+
+def step_range(names: list[str], selection: Selection) -> slice:
+    first = _position(names, "first_step", selection.first_step)
+    stop = len(names) - _position(names[::-1], "last_step", selection.last_step)
+    if first >= stop:
+        raise UsageError("first_step comes after last_step")
+    return slice(first, stop)
+
+
+def _position(names: list[str], parameter: str, name: str | None) -> int:
+    if name is not None and name not in names:
+        raise NotFoundError(f"{parameter}: there is no step {name!r}")
+    return 0 if name is None else names.index(name)
+
+
+def _clipped(steps: Steps, start_ns: int, end_ns: int) -> Steps:
+    if start_ns >= end_ns:
+        raise UsageError("start_us must lie before end_us and before the end of the trace")
+    steps = steps[np.flatnonzero((steps.start < end_ns) & (start_ns < steps.end))]
+    if len(steps):
+        return replace(steps, start=steps.start.clip(start_ns), end=steps.end.clip(max=end_ns))
+    start, end = np.array([start_ns]), np.array([end_ns])
+    return Steps(["window"], start, end, start, end, np.array([NONE]))

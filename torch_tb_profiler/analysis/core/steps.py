@@ -1,0 +1,147 @@
+"""Where the steps are.
+
+A step is its host range, extended to the end of the device work that it launched. Steps never overlap.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.arrays import NONE, Ints, Mask, take
+from torch_tb_profiler.errors import NotFoundError
+from torch_tb_profiler.trace.model import HostKind, Tag, TimedEvents, Trace
+from torch_tb_profiler.trace.trees import outermost
+
+_COMPLETE_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Steps:
+    names: list[str]
+    start: Ints
+    end: Ints
+    host_start: Ints
+    host_end: Ints
+    rows: Ints
+    """The host events that mark the steps. NONE for the one step of a trace without any."""
+    dropped: int = 0
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: Ints) -> "Steps":
+        names = [self.names[i] for i in index.tolist()]
+        return Steps(
+            names, self.start[index], self.end[index], self.host_start[index], self.host_end[index], self.rows[index]
+        )
+
+    @property
+    def duration(self) -> Ints:
+        return self.end - self.start
+
+    @property
+    def median(self) -> int:
+        """The index of the step of median duration."""
+        return int(np.argsort(self.duration, kind="stable")[(len(self) - 1) // 2])
+
+    @property
+    def are_marked(self) -> bool:
+        return bool((self.rows != NONE).all())
+
+    def at_host_time(self, time: Ints) -> Ints:
+        """The step whose host range holds each time, or NONE."""
+        index = np.searchsorted(self.host_start, time, "right") - 1
+        return np.where(time < take(self.host_end, index), index, NONE)
+
+    def at_time(self, time: Ints) -> Ints:
+        index = np.searchsorted(self.start, time, "right") - 1
+        return np.where(time < take(self.end, index), index, NONE)
+
+
+@memoised
+def find_steps(trace: Trace, marker: str | None) -> Steps:
+    """Steps are the ranges named `marker`, else `ProfilerStep#N`, else a serving framework's own markers."""
+    host = trace.host
+    is_profiler_step = host.kind == HostKind.STEP
+    by_profiler = not marker and is_profiler_step.any()
+    if by_profiler:
+        rows: Ints = np.flatnonzero(is_profiler_step)
+    else:
+        rows = np.flatnonzero(outermost(host, _named(trace, marker) if marker else trace.tagged(Tag.SERVING_STEP)))
+    if not len(rows):
+        return _whole_trace(trace)
+    rows, end = _apart(host, rows)
+    names = [trace.names[name].partition("#")[2] for name in host.name[rows]] if by_profiler else range(len(rows))
+    start = host.start[rows]
+    steps, owned = _extended(trace, Steps(_distinct(map(str, names)), start, end, start, end, rows))
+    kept = np.flatnonzero(steps.host_end > steps.host_start)  # A step that never ended takes no time.
+    if not len(kept):
+        return replace(_whole_trace(trace), dropped=len(steps))
+    kept = kept[: _complete_count(owned[kept])] if by_profiler else kept
+    return replace(steps[kept], dropped=len(steps) - len(kept))
+
+
+def _apart(host: TimedEvents, rows: Ints) -> tuple[Ints, Ints]:
+    """The rows in time order, and their ends. A step that lies mostly in an earlier one is the same step.
+
+    That happens when several threads mark it.
+    """
+    rows = rows[np.lexsort([-host.end[rows], host.start[rows]])]
+    start, end = host.start[rows], host.end[rows]
+    reach = np.maximum.accumulate(end)
+    firsts = np.flatnonzero(np.append(True, reach[:-1] - start[1:] <= (end[1:] - start[1:]) // 2))
+    return rows[firsts], np.maximum.reduceat(end, firsts)
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """A name that comes again, as in two recordings joined into one file, gets a number."""
+    seen = Counter[str]()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
+
+
+def _named(trace: Trace, marker: str) -> Mask:
+    pattern = re.compile(".*".join(map(re.escape, marker.split("*", 3))), re.DOTALL)
+    found: Mask = np.array([pattern.fullmatch(name) is not None for name in trace.names])[trace.host.name]
+    if not found.any():
+        raise NotFoundError(f"step_marker: the trace has no range named {marker!r}")
+    return found
+
+
+def _whole_trace(trace: Trace) -> Steps:
+    tables: list[TimedEvents] = [table for table in (trace.host, trace.device) if len(table)] or [trace.frames]
+    start = np.array([min(table.start.min(initial=trace.end_ns) for table in tables)])
+    end = np.array([max(table.end.max(initial=start[0]) for table in tables)])
+    return Steps(["0"], start, end, start, end + 1, np.array([NONE]))
+
+
+def _extended(trace: Trace, steps: Steps) -> tuple[Steps, Ints]:
+    """The steps with their device work, and the number of device events that each owns."""
+    device = trace.device
+    owner = steps.at_host_time(take(trace.host.start, device.anchor))
+    owner[take(trace.host.end, device.anchor) > take(steps.host_end, owner)] = NONE
+    is_owned = owner != NONE
+    end = steps.end.copy()
+    np.maximum.at(end, owner[is_owned], device.end[is_owned])
+    cursor = steps.start[0]
+    if (owner == 0).any():  # The first step starts when the device has finished what came before it.
+        is_earlier = ~is_owned & (device.end < device.start[owner == 0].min())
+        cursor = device.end.max(initial=cursor, where=is_earlier)
+    end = np.maximum.accumulate(np.maximum(end, cursor))
+    start = np.maximum(steps.start, np.append(cursor, end[:-1]))
+    return replace(steps, start=start, end=end), np.bincount(owner[is_owned], minlength=len(steps))
+
+
+def _complete_count(owned: Ints) -> int:
+    """Recording often stops inside the last step, which then launches less than the one before."""
+    if not owned.any():
+        return len(owned)
+    count = int(np.flatnonzero(owned)[-1]) + 1
+    return count - int(count > 1 and owned[count - 1] < _COMPLETE_SHARE * owned[count - 2])

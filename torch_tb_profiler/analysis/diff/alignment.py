@@ -1,0 +1,110 @@
+"""Lines two profiles up by what they do, not by when: loader with loader, module with module, on all threads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.arrays import NONE, Ints, rows_by, spread, take
+from torch_tb_profiler.errors import NotFoundError
+from torch_tb_profiler.trace.model import HostKind, Tag, Trace
+from torch_tb_profiler.trace.trees import nearest
+
+# Above this, matching passes over very common names, or else it would take quadratic time.
+_EXACT_UP_TO = 2000
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Sibling host events in time order."""
+
+    trace: Trace
+    rows: Ints
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, part: slice) -> "Stretch":
+        return Stretch(self.trace, self.rows[part])
+
+    def with_descendants(self) -> Ints:
+        return spread(self.rows, self.trace.host.stop[self.rows] - self.rows)
+
+    def opened(self) -> "Stretch":
+        """The children of a single event. Several stay as they are."""
+        if len(self) != 1:
+            return self
+        below = self.with_descendants()[1:]
+        return Stretch(self.trace, below[_call_parents(self.trace)[below] == self.rows[0]])
+
+
+Pair = tuple[Stretch, Stretch]
+
+
+@memoised
+def _call_parents(trace: Trace) -> Ints:
+    """Each call's parent among the calls. Anything else is its own parent, so that it is nobody's child."""
+    host = trace.host
+    is_call = np.isin(host.kind, (HostKind.MODULE, HostKind.ANNOTATION, HostKind.OPERATOR))
+    is_call |= trace.tagged(Tag.GRAPH_LAUNCH)
+    return np.where(is_call, take(nearest(host.parent, is_call), host.parent), np.arange(len(host)))
+
+
+@memoised
+def top_level(scope: Scope) -> list[Stretch]:
+    """Per step, the outermost calls of all threads."""
+    host, parent = scope.trace.host, _call_parents(scope.trace)
+    # An annotation that marks the steps stands for them, as does one around them.
+    marks = np.sort(scope.steps.rows[scope.steps.rows != NONE])
+    holds_step = np.searchsorted(marks, np.arange(len(host))) < np.searchsorted(marks, host.stop)
+    rows = np.flatnonzero(scope.has_host & ~holds_step & take(holds_step, parent, True))
+    rows = rows[np.argsort(host.start[rows], kind="stable")]
+    of_step = dict(rows_by(scope.steps.at_host_time(host.nest_start[rows])))
+    return [Stretch(scope.trace, rows[of_step.get(step, rows[:0])]) for step in range(len(scope.steps))]
+
+
+def descend(base: Scope, new: Scope, path: Sequence[int]) -> tuple[Pair, list[Pair]]:
+    """The pair that `path` leads to from the root, and its children. The n-th step pairs with the n-th."""
+    steps = top_level(base), top_level(new)
+    left, right = (Stretch(side[0].trace, np.concatenate([step.rows for step in side])) for side in steps)
+    children: list[Pair] = []
+    for one, other in zip_longest(*steps):
+        both = one or left[:0], other or right[:0]
+        children += _aligned(*both) or [both] * any(both)
+    pair = left, right
+    for index in path:
+        if index >= len(children):
+            raise NotFoundError("path: there is no such node")
+        pair = children[index]
+        children = _aligned(pair[0].opened(), pair[1].opened())
+    return pair, children
+
+
+def _aligned(left: Stretch, right: Stretch) -> list[Pair]:
+    """Annotations and modules are matched first, and operators only where none of those match."""
+    if not (matches := _matches(left, right, HostKind.ANNOTATION) or _matches(left, right, HostKind.LAUNCH)):
+        return []
+    pairs, after = [], (0, 0)
+    for one, other in [*matches, (len(left), len(right))]:
+        pairs += [(left[after[0] : one], right[after[1] : other]), (left[one : one + 1], right[other : other + 1])]
+        after = one + 1, other + 1
+    return [pair for pair in pairs if any(pair)]
+
+
+def _matches(left: Stretch, right: Stretch, up_to: HostKind) -> list[tuple[int, int]]:
+    (left_at, left_keys), (right_at, right_keys) = _anchors(left, up_to), _anchors(right, up_to)
+    matcher = SequenceMatcher(None, left_keys, right_keys, autojunk=len(right_keys) > _EXACT_UP_TO)
+    return [(left_at[a + i], right_at[b + i]) for a, b, size in matcher.get_matching_blocks() for i in range(size)]
+
+
+def _anchors(side: Stretch, up_to: HostKind) -> tuple[list[int], list[str]]:
+    """Positions and names. Any loader matches any other, since its name changes with `num_workers`."""
+    trace, names = side.trace, side.trace.host.name[side.rows]
+    # A collective's own thread may start it before or after any other call.
+    positions = np.flatnonzero((trace.host.kind[side.rows] <= up_to) & (trace.name_tags[names] & Tag.COLLECTIVE == 0))
+    keys = ["" if trace.name_tags[name] & Tag.LOADER else trace.names[name] for name in names[positions].tolist()]
+    return positions.tolist(), keys

@@ -1,0 +1,197 @@
+"""Why a GPU is idle inside the steps. Each idle instant goes to the first cause that applies, so they sum to it."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.intervals import Intervals, union
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.roles import time_of
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.busy import busy
+from torch_tb_profiler.analysis.gpu.syncs import syncs
+from torch_tb_profiler.analysis.gpu.utilization import events_of
+from torch_tb_profiler.analysis.host.operators import device_time
+from torch_tb_profiler.analysis.host.places import Place, is_annotated_place, places
+from torch_tb_profiler.analysis.host.stacks import is_user_frame
+from torch_tb_profiler.analysis.ranks.collectives import is_waiting
+from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, sum_by, take
+from torch_tb_profiler.trace.model import HostKind, Tag, Trace, Tree
+from torch_tb_profiler.trace.trees import nearest
+
+# An operator that launches nothing and takes longer than this is computing, not just making a view.
+_CPU_WORK_NS = 100_000
+SHORT_GAP_NS = 1_000_000
+"""The host is still launching as fast as it can if the next kernel comes within this."""
+
+
+class IdleCause(Enum):
+    """In order of priority."""
+
+    QUEUED = "Queued work"
+    DATA_LOADING = "Data loading"
+    COMPILATION = "Compilation"
+    ALLOCATOR = "Allocator"
+    COMMUNICATION = "Host collective"
+    SYNC = "Sync"
+    OTHER_GPU = "Another GPU"
+    CPU_OPERATORS = "CPU operators"
+    LAUNCH = "Launch overhead"
+    PYTHON = "Python"
+    UNKNOWN = "Unknown"
+
+
+@dataclass(frozen=True)
+class Idle:
+    gaps: Intervals
+    by_cause: dict[IdleCause, Intervals]
+
+    def total_ns(self, *causes: IdleCause) -> int:
+        return sum(self.by_cause[cause].total for cause in causes if cause in self.by_cause)
+
+
+@memoised
+def _host_activity(trace: Trace, device: int) -> dict[IdleCause, Intervals]:
+    host, waits = trace.host, syncs(trace, device)
+    is_operator, is_launch = host.kind == HostKind.OPERATOR, host.kind == HostKind.LAUNCH
+    long = np.flatnonzero(is_operator & (host.self_ns > _CPU_WORK_NS) & ~trace.tagged(Tag.BACKWARD))
+    on_host = _without_device_time(trace, np.flatnonzero(trace.tagged(Tag.COLLECTIVE)))
+    return {
+        IdleCause.QUEUED: _queued(trace, device),
+        IdleCause.DATA_LOADING: _waited_for(trace, device, np.flatnonzero(trace.tagged(Tag.LOADER))),
+        IdleCause.COMPILATION: time_of(host, trace.tagged(Tag.COMPILE)),
+        IdleCause.ALLOCATOR: time_of(host, is_launch & trace.tagged(Tag.ALLOCATOR)),
+        IdleCause.COMMUNICATION: _waited_for(trace, device, on_host),
+        IdleCause.SYNC: union(waits.start, waits.until),
+        IdleCause.OTHER_GPU: time_of(trace.device, trace.device.device != device) & _long_gaps(trace, device),
+        IdleCause.CPU_OPERATORS: time_of(host, _without_device_time(trace, long)),
+        IdleCause.LAUNCH: time_of(host, is_operator | is_launch),
+    }
+
+
+def _long_gaps(trace: Trace, device: int) -> Intervals:
+    work = busy(trace, device).at_all
+    start, end = np.append(0, work.end), np.append(work.start, trace.end_ns)
+    return Intervals(start[end - start >= SHORT_GAP_NS], end[end - start >= SHORT_GAP_NS])
+
+
+def _waited_for(trace: Trace, device: int, rows: Ints) -> Intervals:
+    """A background thread holds the GPU up only in long gaps, and while the main thread does nothing else."""
+    host = trace.host
+    is_main = host.track[rows] == _main_track(trace)
+    if is_main.all():
+        return time_of(host, rows)
+    working = time_of(host, (host.track == _main_track(trace)) & (host.kind == HostKind.OPERATOR) & ~is_waiting(trace))
+    return time_of(host, rows[is_main]) | ((time_of(host, rows[~is_main]) & _long_gaps(trace, device)) - working)
+
+
+def _without_device_time(trace: Trace, rows: Ints) -> Ints:
+    return np.compress(device_time(trace, False).total_ns(rows) == 0, rows)
+
+
+def _queued(trace: Trace, device: int) -> Intervals:
+    """The gaps whose next event had already been launched when they began. No host code can shorten them."""
+    work = busy(trace, device).at_all
+    launch = trace.device.launch[_next_events(trace, device, work.start[1:])]
+    # A graph's kernels begin while its launch is still going on.
+    is_graph = take(trace.tagged(Tag.GRAPH_LAUNCH), launch, False)
+    launched = np.where(is_graph, take(trace.host.start, launch), take(trace.host.end, launch))
+    is_queued = (launch != NONE) & (launched <= work.end[:-1])
+    return Intervals(work.end[:-1][is_queued], work.start[1:][is_queued])
+
+
+def _next_events(trace: Trace, device: int, time: Ints) -> Ints:
+    rows = events_of(trace, device)
+    rows = rows[np.argsort(trace.device.start[rows], kind="stable")]
+    return take(np.append(rows, NONE), np.searchsorted(trace.device.start[rows], time))
+
+
+@memoised
+def idle(scope: Scope, device: int) -> Idle:
+    trace = scope.trace
+    gaps = left = scope.step_time - busy(trace, device).at_all
+    by_cause = {}
+    for cause, active in _host_activity(trace, device).items():
+        by_cause[cause], left = left & active, left - active
+    by_cause[IdleCause.PYTHON if (trace.host.kind == HostKind.OPERATOR).any() else IdleCause.UNKNOWN] = left
+    return Idle(gaps, {cause: time for cause, time in by_cause.items() if time.total})
+
+
+@dataclass(frozen=True)
+class IdlePlaces:
+    """One entry per place. The empty name stands for "in none"."""
+
+    names: list[str]
+    time_ns: Ints
+    """By place and cause, with the causes in the order of `Idle.by_cause`."""
+
+
+@memoised
+def idle_places(scope: Scope, device: int, place: Place) -> IdlePlaces:
+    """By the innermost annotation, or line of the user's code, that the main thread was in."""
+    trace, found = scope.trace, idle(scope, device)
+    if place is Place.ANNOTATION:
+        host = trace.host
+        return _innermost(trace, found, host, host.nest_start, host.nest_end, is_annotated_place(trace))
+    if len(frames := trace.frames):
+        return _innermost(trace, found, frames, frames.start, frames.end, is_user_frame(trace))
+    # Old traces have a stack per operator instead, so a gap goes to the operator that ends it.
+    parts = list(found.by_cause.values())
+    ends = np.concatenate([found.gaps.end[:0], *(part.end for part in parts)])
+    texts, ids = places(trace, place, take(trace.device.operator, _next_events(trace, device, ends)))
+    time_ns = np.zeros((len(texts), len(parts)), np.int64)
+    for index, own in enumerate(np.split(ids, np.cumsum([len(part) for part in parts]))[:-1]):
+        time_ns[:, index] = sum_by(own, parts[index].end - parts[index].start, len(texts))
+    return IdlePlaces(texts, time_ns)
+
+
+def _innermost(trace: Trace, found: Idle, tree: Tree, start: Ints, end: Ints, is_place: Mask) -> IdlePlaces:
+    is_place = is_place & (tree.track == _main_track(trace))
+    rows = np.flatnonzero(is_place)
+    outer = take(np.cumsum(is_place) - 1, take(nearest(tree.parent, is_place), tree.parent[rows]))
+    by_name = Groups(tree.name[rows])
+    time_ns = np.zeros((by_name.count + 1, len(found.by_cause)), np.int64)
+    for index, time in enumerate(found.by_cause.values()):
+        inside_ns = time.within(start[rows], end[rows])
+        time_ns[1:, index] = by_name.sum(inside_ns - sum_by(outer, inside_ns, len(rows)))
+        time_ns[0, index] = time.total - time_ns[1:, index].sum()
+    return IdlePlaces(["", *(trace.names[name] for name in tree.name[rows[by_name.first]].tolist())], time_ns)
+
+
+@memoised
+def _main_track(trace: Trace) -> int:
+    """The thread that has the steps, or else the one that launches most, autograd's aside."""
+    host = trace.host
+    is_wanted = host.kind == HostKind.STEP
+    if not is_wanted.any():
+        is_wanted = (host.kind == HostKind.LAUNCH) & (nearest(host.parent, trace.tagged(Tag.BACKWARD)) == NONE)
+    return int(np.bincount(host.track[is_wanted]).argmax()) if is_wanted.any() else NONE
+
+
+@dataclass(frozen=True)
+class SyncSites:
+    """Syncs with the same operator, annotation and source line, the costliest first."""
+
+    event: Ints
+    call: Ints
+    """Of the one that left the device idle longest."""
+    calls: Ints
+    blocked_ns: Ints
+    idle_ns: Ints
+    is_upload: Mask
+
+
+@memoised
+def sync_sites(scope: Scope, device: int) -> SyncSites:
+    trace, waits = scope.trace, syncs(scope.trace, device)
+    rows = np.flatnonzero(scope.holds(waits.start))
+    event, call = waits.event[rows], waits.call[rows]
+    after_syncs = idle(scope, device).by_cause.get(IdleCause.SYNC, Intervals(rows[:0], rows[:0]))
+    idle_ns = after_syncs.within(waits.start[rows], waits.until[rows])
+    keys = (places(trace, place, event)[1] for place in (Place.ANNOTATION, Place.SOURCE_LINE))
+    sites = Groups(trace.host.name[event], waits.is_upload[rows], *keys)
+    blocked_ns, worst = sites.sum(waits.blocked_ns[rows]), sites.argmax(idle_ns)
+    order = np.lexsort([-blocked_ns, -sites.sum(idle_ns)])
+    worst, calls, idle_ns = worst[order], sites.size[order], sites.sum(idle_ns)[order]
+    return SyncSites(event[worst], call[worst], calls, blocked_ns[order], idle_ns, waits.is_upload[rows[worst]])

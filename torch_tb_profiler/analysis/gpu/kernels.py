@@ -1,0 +1,54 @@
+"""Time per kernel. Every kernel counts exactly once, whether or not its launch is known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.utilization import config_column
+from torch_tb_profiler.arrays import Floats, Groups, Ints, take
+from torch_tb_profiler.trace.model import Trace
+
+
+@dataclass(frozen=True)
+class KernelStats:
+    """One entry per group. Means are weighted by duration, and NaN where nothing was recorded."""
+
+    slowest: Ints
+    """The longest run. It also stands for the group's key."""
+    calls: Ints
+    total_ns: Ints
+    max_ns: Ints
+    min_ns: Ints
+    blocks_per_sm: Floats
+    occupancy_percent: Floats
+
+
+@memoised
+def kernel_stats(scope: Scope, by_launch: bool) -> KernelStats:
+    """By name or, `by_launch`, also by operator, grid, block, registers and shared memory."""
+    trace, device, rows = scope.trace, scope.trace.device, scope.kernels
+    keys = [device.name[rows]]
+    if by_launch:
+        keys += [take(trace.host.name, device.operator[rows]), _geometry_ids(trace)[device.config[rows]]]
+    return summed(trace, rows, Groups(*keys))
+
+
+def summed(trace: Trace, rows: Ints, groups: Groups) -> KernelStats:
+    duration = trace.device.duration(rows)
+    return KernelStats(
+        slowest=rows[groups.argmax(duration)],
+        calls=groups.size,
+        total_ns=groups.sum(duration),
+        max_ns=groups.max(duration),
+        min_ns=groups.min(duration),
+        blocks_per_sm=groups.mean(config_column(trace, "blocks_per_sm", rows), duration),
+        occupancy_percent=groups.mean(config_column(trace, "occupancy_percent", rows), duration),
+    )
+
+
+def _geometry_ids(trace: Trace) -> Ints:
+    ids: dict[object, int] = {}
+    keys = ((c.grid, c.block, c.registers, c.shared_memory_bytes) for c in trace.configs)
+    return np.array([ids.setdefault(key, len(ids)) for key in keys])

@@ -1,0 +1,27 @@
+"""Occupancy per kernel and launch configuration on one GPU."""
+
+from dataclasses import dataclass
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.busy import device_kernels
+from torch_tb_profiler.analysis.gpu.kernels import KernelStats, summed
+from torch_tb_profiler.analysis.gpu.utilization import properties
+from torch_tb_profiler.arrays import Groups
+from torch_tb_profiler.trace.model import LaunchConfig
+from torch_tb_profiler.trace.occupancy import Occupancy, occupancy
+
+
+@dataclass(frozen=True)
+class KernelOccupancy:
+    stats: KernelStats
+    configs: list[LaunchConfig]
+    computed: list[Occupancy | None]
+
+
+@memoised
+def kernel_occupancy(scope: Scope, device: int) -> KernelOccupancy:
+    trace, events, rows = scope.trace, scope.trace.device, device_kernels(scope, device)
+    stats = summed(trace, rows, Groups(events.name[rows], events.config[rows]))
+    configs = [trace.configs[config] for config in events.config[stats.slowest].tolist()]
+    return KernelOccupancy(stats, configs, [occupancy(config, properties(trace, device)) for config in configs])

@@ -1,0 +1,109 @@
+"""How busy each GPU is, from the first selected step's start to the last one's end."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.intervals import StepFunction, stacked
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.roles import time_of
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.tensor_cores import uses_tensor_cores
+from torch_tb_profiler.arrays import Floats, Ints, rows_by
+from torch_tb_profiler.trace.model import DeviceKind, DeviceProperties, Trace
+
+
+@dataclass(frozen=True)
+class GpuSummary:
+    """Shares are from 0 to 1, and None where the trace cannot give them."""
+
+    device: DeviceProperties
+    utilization: float
+    sm_efficiency: float | None
+    occupancy: float | None
+    tensor_core_share: float | None
+
+
+@dataclass(frozen=True)
+class GpuCounters:
+    """Shares from 0 to 1 over time."""
+
+    utilization: StepFunction
+    sm_efficiency: StepFunction | None
+    occupancy: StepFunction | None
+
+
+@memoised
+def events_by_device(trace: Trace) -> dict[int, Ints]:
+    return dict(rows_by(trace.device.device))
+
+
+def events_of(trace: Trace, device: int) -> Ints:
+    return events_by_device(trace).get(device, np.zeros(0, np.int64))
+
+
+def properties(trace: Trace, device: int) -> DeviceProperties:
+    """Some ROCm versions number the events' devices differently. Where all are one model, that does not matter."""
+    listed = trace.metadata.devices
+    models = {replace(entry, id=device) for entry in listed.values()}
+    return listed.get(device) or (models.pop() if len(models) == 1 else DeviceProperties(device))
+
+
+def is_amd(device: DeviceProperties) -> bool:
+    return device.warp_size == 64 or device.name.startswith("AMD")
+
+
+def config_column(trace: Trace, field: str, rows: Ints) -> Floats:
+    """A field of the launch configuration of each of the device events `rows`. NaN where it is not recorded."""
+    values = np.array([getattr(config, field) for config in trace.configs], np.float64)
+    return values[trace.device.config[rows]]
+
+
+def _kernels(trace: Trace, device: int) -> Ints:
+    rows = events_of(trace, device)
+    return np.compress(trace.device.kind[rows] == DeviceKind.KERNEL, rows)
+
+
+@memoised
+def counters(trace: Trace) -> dict[int, GpuCounters]:
+    def summed(kernels: Ints, height: Floats) -> StepFunction | None:
+        known = kernels[height > 0]
+        return (
+            stacked(trace.device.start[known], trace.device.end[known], height[height > 0], 1) if len(known) else None
+        )
+
+    def of_device(kernels: Ints) -> GpuCounters:
+        return GpuCounters(
+            StepFunction.covering(time_of(trace.device, kernels)),
+            summed(kernels, config_column(trace, "blocks_per_sm", kernels)),
+            summed(kernels, config_column(trace, "occupancy_percent", kernels) / 100),
+        )
+
+    return {device: of_device(_kernels(trace, device)) for device in events_by_device(trace)}
+
+
+@memoised
+def gpu_summaries(scope: Scope) -> list[GpuSummary]:
+    return [_summary(scope, device) for device in events_by_device(scope.trace)]
+
+
+def _summary(scope: Scope, device: int) -> GpuSummary:
+    trace, kernels = scope.trace, _kernels(scope.trace, device)
+    window = np.array([scope.start]), np.array([scope.end])
+    over_time = counters(trace)[device]
+    inside_ns = (trace.device.end[kernels].clip(max=scope.end) - trace.device.start[kernels].clip(scope.start)).clip(0)
+    selected = kernels[scope.has_device[kernels]]
+    return GpuSummary(
+        device=properties(trace, device),
+        utilization=float(over_time.utilization.mean(*window)[0]),
+        sm_efficiency=float(over_time.sm_efficiency.mean(*window)[0]) if over_time.sm_efficiency else None,
+        occupancy=_weighted_mean(config_column(trace, "occupancy_percent", kernels) / 100, inside_ns),
+        tensor_core_share=_weighted_mean(
+            uses_tensor_cores(trace)[selected].astype(float), trace.device.duration(selected)
+        ),
+    )
+
+
+def _weighted_mean(values: Floats, weights: Ints) -> float | None:
+    is_known = ~np.isnan(values)
+    return float(np.average(values[is_known], weights=weights[is_known])) if weights[is_known].any() else None

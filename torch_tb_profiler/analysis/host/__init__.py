@@ -1,0 +1,1 @@
+"""What the host does: operators, modules and call stacks."""

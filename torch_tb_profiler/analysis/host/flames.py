@@ -1,0 +1,108 @@
+"""Flame graphs: calls merged by their path, with their time inside the selection."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.paths import ROOT, merged, path_ids
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.arrays import NONE, Ints, Mask, sum_by, take
+from torch_tb_profiler.trace.model import HostKind, Tag, Tree
+from torch_tb_profiler.trace.trees import nearest, outermost, subtree_sums
+
+
+class Stacks(Enum):
+    MODULES = "modules"
+    """Annotations, modules and operators."""
+    PYTHON = "python"
+    """Python frames, and the operators that they call."""
+    HOOKS = "hooks"
+    """Lightning's hooks and modules."""
+
+
+@dataclass(frozen=True)
+class Flame:
+    """One entry per node, largest first. Parents come before their children."""
+
+    name: Ints
+    parent: Ints
+    calls: Ints
+    time_ns: Ints
+
+
+@dataclass(frozen=True)
+class _Calls:
+    name: Ints
+    path: Ints
+    parent_path: Ints
+    time_ns: Ints
+
+
+@memoised
+def flame(scope: Scope, stacks: Stacks, by_device: bool) -> Flame:
+    trace, host, device = scope.trace, scope.trace.host, scope.trace.device
+    device_ns = sum_by(device.anchor, device.duration() * scope.has_device, len(host))
+    host_ns = subtree_sums(host, device_ns) if by_device else _inside(scope, host.nest_start, host.nest_end)
+    if stacks is Stacks.PYTHON:
+        parts = _python_calls(scope, host_ns, by_device)
+    else:
+        kinds = (HostKind.MODULE, HostKind.ANNOTATION, HostKind.OPERATOR)
+        is_shown = np.isin(host.kind, kinds) | trace.tagged(Tag.GRAPH_LAUNCH)
+        if stacks is Stacks.HOOKS:
+            is_shown = trace.tagged(Tag.LIGHTNING_HOOK | Tag.LIGHTNING_MODULE)
+        parts = [_calls(host, is_shown, path_ids(host, is_shown), host_ns)]
+    name, path, parent_path, time_ns = (np.concatenate([vars(part)[key] for part in parts]) for key in vars(parts[0]))
+    tree = merged(path, parent_path)
+    total_ns = tree.calls.sum(time_ns)
+    order = np.lexsort([tree.calls.first, -total_ns])
+    position = np.argsort(order)
+    return Flame(
+        name[tree.calls.first][order], take(position, tree.parent[order]), tree.calls.size[order], total_ns[order]
+    )
+
+
+def _inside(scope: Scope, start: Ints, end: Ints) -> Ints:
+    first, last = scope.host_window
+    inside_ns: Ints = (end.clip(max=last) - start.clip(first)).clip(0)
+    return inside_ns
+
+
+def _calls(tree: Tree, is_shown: Mask, path: Ints, time_ns: Ints) -> _Calls:
+    rows = np.flatnonzero(is_shown & (time_ns > 0))
+    return _Calls(tree.name[rows], path[rows], take(path, tree.parent[rows], ROOT), time_ns[rows])
+
+
+def _python_calls(scope: Scope, host_ns: Ints, by_device: bool) -> list[_Calls]:
+    host, frames = scope.trace.host, scope.trace.frames
+    is_operator = (host.kind == HostKind.OPERATOR) | scope.trace.tagged(Tag.GRAPH_LAUNCH)
+    is_called = outermost(host, is_operator)
+    called = np.flatnonzero(is_called & (host_ns > 0))
+    if by_device:
+        frame_ns = subtree_sums(frames, sum_by(host.frame[called], host_ns[called], len(frames)))
+    else:
+        frame_ns = _inside(scope, frames.start, frames.end)
+    # Python that an operator calls back into is already counted in that operator's time.
+    is_shown = ~_is_called_back(scope, called)
+    frame_path = path_ids(frames, is_shown)
+    caller_path = take(frame_path, host.frame[called], ROOT)
+    path = caller_path + path_ids(host, is_called)[called]
+    return [
+        _calls(frames, is_shown, frame_path, frame_ns),
+        _Calls(host.name[called], path, caller_path, host_ns[called]),
+    ]
+
+
+def _is_called_back(scope: Scope, operators: Ints) -> Mask:
+    host, frames = scope.trace.host, scope.trace.frames
+    span = scope.trace.end_ns + 1
+
+    def on_one_axis(track: Ints, time: Ints) -> Ints:
+        return track.astype(np.int64) * span + time
+
+    starts = on_one_axis(host.track[operators], host.nest_start[operators])
+    ends = on_one_axis(host.track[operators], host.nest_end[operators])
+    around = np.searchsorted(starts, on_one_axis(frames.track, frames.start)) - 1
+    found: Mask = nearest(frames.parent, on_one_axis(frames.track, frames.end) <= take(ends, around)) != NONE
+    return found

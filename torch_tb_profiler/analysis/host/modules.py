@@ -1,0 +1,111 @@
+"""The tree of modules, or of Lightning's hooks. A node is all the calls that have the same path from the root."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.paths import ROOT, depths, merged, path_ids
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.host.operators import device_time
+from torch_tb_profiler.arrays import NONE, Ints, Mask, lookup, running_sum, sum_by, take
+from torch_tb_profiler.trace.model import HostKind, Tag, Trace
+from torch_tb_profiler.trace.trees import nearest
+from torch_tb_profiler.trace.vocabulary import LIGHTNING_HOOK_PREFIX, LIGHTNING_MODULE_PREFIX, MODULE_PREFIX
+
+MAX_LEVELS = 100
+"""Calls that nest more deeply count as part of their ancestor at this level."""
+
+
+@dataclass(frozen=True)
+class ModuleTree:
+    """One entry per node. `own` times leave out the child nodes. Backward times include them."""
+
+    slowest: Ints
+    first: Ints
+    parent: Ints
+    calls: Ints
+    operators: Ints
+    host_ns: Ints
+    host_self_ns: Ints
+    host_own_ns: Ints
+    device_ns: Ints
+    device_own_ns: Ints
+    backward_host_ns: Ints
+    backward_device_ns: Ints
+    backward_host_own_ns: Ints
+    backward_device_own_ns: Ints
+
+
+def module_name(name: str) -> str:
+    return name.removeprefix(MODULE_PREFIX).removeprefix(LIGHTNING_MODULE_PREFIX).removeprefix(LIGHTNING_HOOK_PREFIX)
+
+
+def module_tag(trace: Trace) -> Tag:
+    """Lightning names modules by their attribute path, which says more than `Linear_7`."""
+    return Tag.LIGHTNING_MODULE if trace.tagged(Tag.LIGHTNING_MODULE).any() else Tag.MODULE
+
+
+@memoised
+def modules_of(trace: Trace) -> Ints:
+    """Per host event, the innermost module around it or, for backward work, around its forward operator."""
+    host, is_module = trace.host, trace.tagged(module_tag(trace))
+    around, found = nearest(host.parent, is_module), nearest(host.parent, is_module | (host.forward != NONE))
+    forward = take(host.forward, found)
+    return np.where(forward == NONE, found, take(around, forward))
+
+
+@memoised
+def module_tree(scope: Scope, tag: Tag) -> ModuleTree:
+    trace, host, on_device = scope.trace, scope.trace.host, device_time(scope.trace, False)
+    is_node = trace.tagged(tag) & scope.has_host
+    rows = np.flatnonzero(is_node)
+    is_node[rows[depths(host, rows) > MAX_LEVELS]] = False
+    rows, path = np.flatnonzero(is_node), path_ids(host, is_node)
+    tree = merged(path[rows], take(path, host.parent[rows], ROOT))
+    calls = tree.calls
+    call_of = _call_indices(host.parent, is_node)
+
+    def own(total_ns: Ints) -> Ints:
+        return (total_ns - sum_by(tree.parent, total_ns, calls.count)).clip(0)
+
+    # Checkpointing runs modules, and perhaps their backward pass, inside an autograd node. Those count on their own.
+    is_backward = (host.forward != NONE) & scope.has_host
+    backward = np.flatnonzero(is_backward)
+    inner = np.union1d(backward, rows[tree.parent[calls.of_row] == NONE])
+    around = lookup(backward, take(nearest(host.parent, is_backward | is_node), host.parent[inner]))
+
+    def of_backward(time_of: Callable[[Ints], Ints]) -> tuple[Ints, Ints]:
+        time_ns = (time_of(backward) - sum_by(around, time_of(inner), len(backward))).clip(0)
+        own_ns = sum_by(call_of[host.forward[backward]], time_ns, len(rows))
+        before_ns = running_sum(own_ns)
+        return calls.sum(before_ns[np.searchsorted(rows, host.stop[rows])] - before_ns[:-1]), calls.sum(own_ns)
+
+    is_operator = host.kind == HostKind.OPERATOR
+    outer = take(nearest(host.parent, is_operator | is_node), host.parent[is_operator])
+    called_by = call_of[outer[take(is_node, outer, False)]]
+    host_ns, device_ns = calls.sum(host.duration(rows)), calls.sum(on_device.total_ns(rows))
+    backward_host_ns, backward_host_own_ns = of_backward(host.duration)
+    backward_device_ns, backward_device_own_ns = of_backward(on_device.total_ns)
+    return ModuleTree(
+        slowest=rows[calls.argmax(host.duration(rows))],
+        first=rows[calls.first],
+        parent=tree.parent,
+        calls=calls.size,
+        operators=calls.sum(np.bincount(called_by, minlength=len(rows))),
+        host_ns=host_ns,
+        host_self_ns=calls.sum(host.self_ns[rows]),
+        host_own_ns=own(host_ns),
+        device_ns=device_ns,
+        device_own_ns=own(device_ns),
+        backward_host_ns=backward_host_ns,
+        backward_device_ns=backward_device_ns,
+        backward_host_own_ns=backward_host_own_ns,
+        backward_device_own_ns=backward_device_own_ns,
+    )
+
+
+def _call_indices(parent: Ints, is_node: Mask) -> Ints:
+    """Per host event, the position among the nodes' calls of the innermost one around it."""
+    return take(np.cumsum(is_node) - 1, nearest(parent, is_node))

@@ -1,0 +1,121 @@
+"""Time per operator or annotation.
+
+Host self time leaves out children and launches. Device self time is that of the device events that an operator
+launched itself. Totals include all descendants.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.tensor_cores import is_listed, uses_tensor_cores
+from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, running_sum, sum_by, take
+from torch_tb_profiler.trace.inputs import shapes_text
+from torch_tb_profiler.trace.model import HostKind, Trace
+from torch_tb_profiler.trace.trees import subtree_sums
+
+
+class Grouping(Enum):
+    NAME = "Operation"
+    NAME_AND_SHAPE = "OperationAndInputShape"
+    ANNOTATION = "Annotation"
+
+
+@dataclass(frozen=True)
+class DeviceTime:
+    """Per host event."""
+
+    self_ns: Ints
+    before_ns: Ints
+    """A running sum in tree order, so that a subtree's total is a difference."""
+    stop: Ints
+
+    def total_ns(self, rows: Ints) -> Ints:
+        return self.before_ns[self.stop[rows]] - self.before_ns[rows]
+
+
+@memoised
+def device_time(trace: Trace, tensor_cores_only: bool) -> DeviceTime:
+    host, device = trace.host, trace.device
+    duration = device.duration() * (uses_tensor_cores(trace) if tensor_cores_only else 1)
+    owner = np.where(device.operator == NONE, take(host.parent, device.anchor), device.operator)
+    anchored_ns = sum_by(device.anchor, duration, len(host))
+    return DeviceTime(sum_by(owner, duration, len(host)), running_sum(anchored_ns), host.stop)
+
+
+@memoised
+def is_operator(trace: Trace) -> Mask:
+    """The rows of the operator tables: operators, and graph launches outside any."""
+    found: Mask = trace.host.kind == HostKind.OPERATOR
+    found[trace.device.operator[trace.device.operator != NONE]] = True
+    return found
+
+
+def is_annotation(trace: Trace) -> Mask:
+    return np.isin(trace.host.kind, (HostKind.ANNOTATION, HostKind.MODULE))
+
+
+@memoised
+def is_eligible(trace: Trace) -> Mask:
+    """Whether an event, or anything inside it, could use Tensor Cores or did."""
+    return subtree_sums(trace.host, is_listed(trace) | (device_time(trace, True).self_ns > 0)) > 0
+
+
+@memoised
+def shapes(trace: Trace) -> tuple[list[str], Ints]:
+    """The distinct shape lists as text, and the id of each of the trace's `inputs` among them."""
+    texts = [shapes_text(inputs) for inputs in trace.inputs]
+    ids = {text: index for index, text in enumerate(sorted(set(texts)))}
+    return list(ids), np.array([ids[text] for text in texts], np.int32)
+
+
+@dataclass(frozen=True)
+class OperatorStats:
+    """One entry per group."""
+
+    slowest: Ints
+    """The call with the most device time or, without any, the longest. It also stands for the group's key."""
+    calls: Ints
+    host_self_ns: Ints
+    host_total_ns: Ints
+    device_self_ns: Ints
+    device_total_ns: Ints
+    tensor_core_self_ns: Ints
+    tensor_core_total_ns: Ints
+    is_eligible: Mask
+    has_stack: Mask
+
+
+def members(scope: Scope, grouping: Grouping) -> tuple[Ints, Groups]:
+    """The host events that a grouping covers, and their groups."""
+    trace, host = scope.trace, scope.trace.host
+    rows = np.flatnonzero(scope.has_host & (is_annotation if grouping is Grouping.ANNOTATION else is_operator)(trace))
+    if grouping is Grouping.NAME_AND_SHAPE:
+        return rows, Groups(host.name[rows], shapes(trace)[1][host.inputs[rows]])
+    return rows, Groups(host.name[rows])
+
+
+@memoised
+def operator_stats(scope: Scope, grouping: Grouping) -> OperatorStats:
+    return summed(scope.trace, *members(scope, grouping))
+
+
+def summed(trace: Trace, rows: Ints, groups: Groups) -> OperatorStats:
+    host, on_device, on_tensor_cores = trace.host, device_time(trace, False), device_time(trace, True)
+    host_ns, device_ns = host.duration(rows), on_device.total_ns(rows)
+    device_total_ns = groups.sum(device_ns)
+    return OperatorStats(
+        slowest=rows[groups.argmax(np.where(device_total_ns[groups.of_row] > 0, device_ns, host_ns))],
+        calls=groups.size,
+        host_self_ns=groups.sum(host.self_ns[rows]),
+        host_total_ns=groups.sum(host_ns),
+        device_self_ns=groups.sum(on_device.self_ns[rows]),
+        device_total_ns=device_total_ns,
+        tensor_core_self_ns=groups.sum(on_tensor_cores.self_ns[rows]),
+        tensor_core_total_ns=groups.sum(on_tensor_cores.total_ns(rows)),
+        is_eligible=groups.any(is_eligible(trace)[rows]),
+        has_stack=groups.any((host.call_stack[rows] > 0) | (host.frame[rows] != NONE)),
+    )

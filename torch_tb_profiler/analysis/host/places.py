@@ -1,0 +1,55 @@
+"""Says where host events happen: in which operator, module, annotation or line of the user's code."""
+
+from enum import Enum
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.host.modules import module_name, modules_of
+from torch_tb_profiler.analysis.host.stacks import source_lines
+from torch_tb_profiler.arrays import NONE, Ints, Mask, take
+from torch_tb_profiler.trace.model import HostKind, Tag, Trace
+from torch_tb_profiler.trace.trees import nearest, outermost
+
+
+class Place(Enum):
+    OPERATOR = "operator"
+    MODULE = "module"
+    ANNOTATION = "annotation"
+    SOURCE_LINE = "source_line"
+
+
+def places(trace: Trace, place: Place, rows: Ints) -> tuple[list[str], Ints]:
+    """For each host event, an id into the texts. Id 0 is the empty text, for "in none"."""
+    if place is Place.SOURCE_LINE:
+        return source_lines(trace, rows)
+    around = {Place.OPERATOR: called_operators, Place.MODULE: modules_of, Place.ANNOTATION: annotations_of}[place]
+    names, ids = np.unique(np.append(NONE, take(trace.host.name, take(around(trace), rows))), return_inverse=True)
+    return ["", *(module_name(trace.names[name]) for name in names[1:].tolist())], ids[1:]
+
+
+def place_of(trace: Trace, place: Place, row: int) -> str:
+    texts, ids = places(trace, place, np.array([row]))
+    return texts[int(ids[0])]
+
+
+@memoised
+def called_operators(trace: Trace) -> Ints:
+    """Per host event, the operator that the program called: the outermost `aten::` one, else the innermost."""
+    host = trace.host
+    is_operator = host.kind == HostKind.OPERATOR
+    is_aten = is_operator & trace.by_name(host.name, lambda name: name.startswith("aten::"), np.bool_)
+    called = nearest(host.parent, outermost(host, is_aten))
+    return np.where(called == NONE, nearest(host.parent, is_operator), called)
+
+
+@memoised
+def annotations_of(trace: Trace) -> Ints:
+    """Per host event, the innermost annotation around it."""
+    return nearest(trace.host.parent, is_annotated_place(trace))
+
+
+def is_annotated_place(trace: Trace) -> Mask:
+    """A collective's range is an annotation too, but says nothing of where the program is."""
+    found: Mask = (trace.host.kind == HostKind.ANNOTATION) & ~trace.tagged(Tag.COLLECTIVE)
+    return found

@@ -1,0 +1,127 @@
+"""Who allocates memory: per operator, at the peak, and from step to step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.host.places import Place, places
+from torch_tb_profiler.analysis.memory.blocks import blocks, changes, curve, initial_bytes
+from torch_tb_profiler.arrays import NONE, Groups, Ints, running_sum, sum_by, take
+from torch_tb_profiler.trace.model import HostKind, Trace
+from torch_tb_profiler.trace.trees import nearest
+
+Window = tuple[int, int]
+
+
+@memoised
+def allocators(trace: Trace) -> Ints:
+    """Per memory event, the innermost operator, annotation, module or step around it."""
+    is_call = trace.host.kind <= HostKind.OPERATOR
+    return take(nearest(trace.host.parent, is_call), trace.memory.host)
+
+
+@dataclass(frozen=True)
+class OperatorMemory:
+    """One entry per operator name. Each figure is a pair: with the operators inside it, and without."""
+
+    name: Ints
+    calls: Ints
+    increase_bytes: tuple[Ints, Ints]
+    allocations: tuple[Ints, Ints]
+    allocated_bytes: tuple[Ints, Ints]
+
+
+@memoised
+def operator_memory(trace: Trace, device: int, window: Window) -> OperatorMemory:
+    host, rows = trace.host, changes(trace, device)
+    rows = rows[slice(*np.searchsorted(trace.memory.time[rows], window))]
+    is_operator = host.kind == HostKind.OPERATOR
+    owner, size_bytes = allocators(trace)[rows], trace.memory.size_bytes[rows]
+    owner[~take(is_operator, owner, False)] = NONE
+    calls = np.flatnonzero(is_operator & (host.start < window[1]) & (window[0] <= host.end))
+    by_name = Groups(host.name[calls])
+
+    def summed(values: Ints) -> tuple[Ints, Ints]:
+        own = sum_by(owner, values, len(host))
+        before = running_sum(own)
+        return by_name.sum(before[host.stop[calls]] - before[calls]), by_name.sum(own[calls])
+
+    figures = map(summed, (size_bytes, np.sign(size_bytes).clip(0), size_bytes.clip(0)))
+    return OperatorMemory(host.name[calls[by_name.first]], by_name.size, *figures)
+
+
+@dataclass(frozen=True)
+class Holders:
+    """Bytes by where they were allocated, largest first. The empty name stands for "in none"."""
+
+    names: list[str]
+    size_bytes: Ints
+    blocks: Ints
+
+
+def _holders(trace: Trace, place: Place, allocations: Ints, signs: Ints) -> Holders:
+    texts, ids = places(trace, place, trace.memory.host[allocations])
+    size_bytes = sum_by(ids, signs * trace.memory.size_bytes[allocations], len(texts))
+    order = np.argsort(-size_bytes, kind="stable")[: (size_bytes > 0).sum()]
+    return Holders([texts[index] for index in order.tolist()], size_bytes[order], sum_by(ids, signs, len(texts))[order])
+
+
+@dataclass(frozen=True)
+class Peak:
+    time: int
+    allocated_bytes: int
+    reserved_bytes: int
+    event: int
+    """The host event in which it was reached."""
+    live: Ints
+    """The recorded allocations that are live then."""
+    earlier_bytes: int
+    """The rest, which was allocated before the recording began."""
+
+
+@memoised
+def peak(trace: Trace, device: int, window: Window) -> Peak | None:
+    if not len(points := curve(trace, device).between(*window)):
+        return None
+    top, pairs = int(points.allocated_bytes.argmax()), blocks(trace, device)
+    row, allocated_bytes = points.rows[top], int(points.allocated_bytes[top])
+    live = pairs.allocation[(pairs.allocation != NONE) & (pairs.allocation <= row) & (row < pairs.gone)]
+    earlier_bytes = max(0, allocated_bytes - int(trace.memory.size_bytes[live].sum()))
+    event = int(trace.memory.host[row])
+    return Peak(int(points.time[top]), allocated_bytes, int(points.reserved_bytes[top]), event, live, earlier_bytes)
+
+
+def holders_at(trace: Trace, top: Peak, place: Place) -> Holders:
+    return _holders(trace, place, top.live, np.ones(len(top.live), np.int64))
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The first step also allocates what later ones reuse, such as optimizer state, so it is left out."""
+
+    at_step_end_bytes: Ints
+
+    @property
+    def changes_bytes(self) -> Ints:
+        return np.diff(self.at_step_end_bytes)
+
+    @property
+    def per_step_bytes(self) -> float | None:
+        return float(np.median(self.changes_bytes)) if len(self.changes_bytes) else None
+
+
+def growth(scope: Scope, device: int) -> Growth:
+    points = curve(scope.trace, device)
+    last = np.searchsorted(points.time, scope.steps.host_end) - 1
+    return Growth(take(points.allocated_bytes, last, initial_bytes(scope.trace, points)))
+
+
+def growers(scope: Scope, device: int, place: Place) -> Holders:
+    """What is live at the last step's end, less what was live at the first one's."""
+    trace, pairs = scope.trace, blocks(scope.trace, device)
+    first, last = np.searchsorted(trace.memory.time, scope.steps.host_end[[0, -1]])
+    was_live, is_live = ((pairs.allocation < row) & (row <= pairs.gone) for row in (first, last))
+    changed = (pairs.allocation != NONE) & (was_live != is_live)
+    return _holders(trace, place, pairs.allocation[changed], np.where(is_live[changed], 1, -1))

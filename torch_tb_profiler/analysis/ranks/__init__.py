@@ -1,0 +1,1 @@
+"""Collectives, and the comparison of a job's ranks."""

@@ -1,0 +1,59 @@
+"""Bandwidth by collective, process group and message size, as nccl-tests defines it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.ranks.collectives import CollectiveKind
+from torch_tb_profiler.analysis.ranks.job import Job
+from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, ratio
+
+# The bytes that cross the busiest link per byte of message, on n ranks. It is 1 for the others.
+_BUS_FACTORS: dict[str, Callable[[int], float]] = {
+    "all_reduce": lambda n: 2 * (n - 1) / n,
+    "all_gather": lambda n: (n - 1) / n,
+    "reduce_scatter": lambda n: (n - 1) / n,
+    "all_to_all": lambda n: (n - 1) / n,
+}
+
+
+@dataclass(frozen=True)
+class Bandwidths:
+    """One entry per kind and size. A collective counts once, however many ranks saw it. Unknown values are NaN."""
+
+    kinds: list[CollectiveKind]
+    calls: Ints
+    message_bytes: Floats
+    transfer_ns: Ints
+    wait_ns: Floats
+    """The mean over its ranks, summed over the calls."""
+    algorithm_gb_per_s: Floats
+    bus_gb_per_s: Floats
+
+
+@memoised
+def bandwidths(job: Job) -> Bandwidths:
+    same = job.matching.same
+    ids: dict[CollectiveKind, int] = {}
+    kind_id = np.array(
+        [ids.setdefault(k, len(ids)) for rank in job.ranks.values() for k in rank.collectives.kinds], int
+    )
+    chosen = np.flatnonzero(same.any(job.is_selected))
+    kind, size_bytes = kind_id[job.kind[same.first[chosen]]], same.max(job.column("message_bytes"))[chosen]
+    groups, distinct = Groups(kind, size_bytes), list(ids)
+    kinds = [distinct[index] for index in kind[groups.first].tolist()]
+    message_bytes = np.where(size_bytes == NONE, np.nan, size_bytes)[groups.first]
+    transfer_ns = groups.sum(same.max(job.transfer_ns)[chosen])
+    wait_ns = (same.sum(job.latency_ns - job.transfer_ns) / same.size)[chosen]
+    algorithm = ratio(message_bytes * groups.size, transfer_ns)
+    bus = algorithm * np.array([_bus_factor(kind) for kind in kinds])
+    total_wait_ns = np.bincount(groups.of_row, wait_ns, groups.count).astype(np.float64)
+    return Bandwidths(kinds, groups.size, message_bytes, transfer_ns, total_wait_ns, algorithm, bus)
+
+
+def _bus_factor(kind: CollectiveKind) -> float:
+    if kind.operation not in _BUS_FACTORS:
+        return 1
+    return _BUS_FACTORS[kind.operation](kind.group_size) if kind.group_size else np.nan

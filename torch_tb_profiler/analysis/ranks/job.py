@@ -1,0 +1,126 @@
+"""Compares the ranks of one job, from their summaries.
+
+Hosts' clocks need not agree, so only durations are compared. A collective ends on all its ranks at about the same
+time. The rank on which it is shortest arrived last, that much is transfer, and the rest on the others is waiting.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.intervals import union
+from torch_tb_profiler.analysis.core.scope import Selection, step_range
+from torch_tb_profiler.analysis.ranks.matching import Matching, joined, match
+from torch_tb_profiler.analysis.ranks.summary import RankSummary
+from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, Mask, running_sum, take
+from torch_tb_profiler.text import natural_key
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The ranks of one span, by worker. The columns over collectives hold one rank after the other."""
+
+    ranks: dict[str, RankSummary]
+    selection: Selection = field(default_factory=Selection)
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why a worker's trace could not be read."""
+
+    @cached_property
+    def _step_names(self) -> list[list[str]]:
+        """Per rank. Ranks with as many steps and no name in common count differently, so all take the first's."""
+        names = [rank.steps for rank in self.ranks.values()]
+        is_renumbered = len(set(map(len, names))) == 1 and len(set().union(*names)) == sum(map(len, names))
+        return [names[0]] * len(names) if is_renumbered else names
+
+    @cached_property
+    def steps(self) -> list[str]:
+        """The selected steps of any rank."""
+        names, every = max(self._step_names, key=len), set().union(*self._step_names)
+        if len(every) > len(names):
+            names = sorted(every, key=natural_key)
+        return names[step_range(names, self.selection)]
+
+    @cached_property
+    def step_columns(self) -> list[Ints]:
+        """Per rank, where each of its steps stands in `steps`, or NONE."""
+        columns = {name: index for index, name in enumerate(self.steps)}
+        return [np.array([columns.get(name, NONE) for name in names]) for names in self._step_names]
+
+    @cached_property
+    def overlap_ns(self) -> Floats:
+        """By rank, step and part. NaN where a rank lacks the step."""
+        time_ns = np.full((len(self.ranks), len(self.steps) + 1, 4), np.nan)
+        for index, (rank, columns) in enumerate(zip(self.ranks.values(), self.step_columns, strict=True)):
+            time_ns[index, columns] = rank.overlap.parts
+        return time_ns[:, :-1]
+
+    @property
+    def exposed_ns(self) -> Floats:
+        return self.overlap_ns[..., 2]
+
+    @cached_property
+    def matching(self) -> Matching:
+        return match([rank.collectives for rank in self.ranks.values()])
+
+    def label(self, worker: str) -> str:
+        return worker if (rank := self.ranks[worker].rank) is None else f"rank {rank}"
+
+    def column(self, name: str) -> Ints:
+        return joined([rank.collectives for rank in self.ranks.values()], name)
+
+    @cached_property
+    def kind(self) -> Ints:
+        """Per collective, an index into all ranks' kinds, one rank after the other."""
+        before = running_sum(np.array([len(rank.collectives.kinds) for rank in self.ranks.values()]))
+        return self.column("kind") + before[self.matching.rank]
+
+    @cached_property
+    def step(self) -> Ints:
+        pairs = zip(self.step_columns, self.ranks.values(), strict=True)
+        return np.concatenate([take(columns, rank.collective_step) for columns, rank in pairs])
+
+    @cached_property
+    def is_selected(self) -> Mask:
+        """With no steps chosen, those outside any step count too."""
+        found: Mask = (self.step != NONE) | (not self.selection.has_steps)
+        return found
+
+    @cached_property
+    def latency_ns(self) -> Ints:
+        return self.column("end") - self.column("start")
+
+    @cached_property
+    def transfer_ns(self) -> Ints:
+        same, has_kernel = self.matching.same, self.column("kernel") != NONE
+        # A rank whose kernel went unrecorded shows only how long it took to enqueue it.
+        is_timed = has_kernel == same.any(has_kernel)[same.of_row]
+        shortest_ns = same.min(np.where(is_timed, self.latency_ns, np.iinfo(np.int64).max))
+        transfer_ns: Ints = np.minimum(shortest_ns[same.of_row], self.latency_ns)
+        return transfer_ns
+
+    def covered_ns(self, rows: Ints, groups: Groups) -> tuple[Ints, Ints]:
+        """Per group of one rank's collectives, the union of their latencies and that of their transfers."""
+        start, end = self.column("start")[rows], self.column("end")[rows]
+        # Laid end to end, all groups need only one union.
+        edges = running_sum(groups.max(end) - groups.min(start))
+        end = end + (edges[:-1] - groups.min(start))[groups.of_row]
+        latency, transfer = (union(end - time_ns[rows], end) for time_ns in (self.latency_ns, self.transfer_ns))
+        return latency.within(edges[:-1], edges[1:]), transfer.within(edges[:-1], edges[1:])
+
+    @cached_property
+    def waiting_ns(self) -> Floats:
+        """By rank and step: the transfer, and the wait. NaN where a rank has no collective in the step."""
+        rows = np.flatnonzero(self.step != NONE)
+        cells = Groups(self.matching.rank[rows], self.step[rows])
+        latency_ns, transfer_ns = self.covered_ns(rows, cells)
+        time_ns = np.full((len(self.ranks), len(self.steps), 2), np.nan)
+        first = rows[cells.first]
+        time_ns[self.matching.rank[first], self.step[first]] = np.column_stack([transfer_ns, latency_ns - transfer_ns])
+        return time_ns
+
+
+def mean_over_steps(by_rank_and_step: Floats) -> Floats:
+    """Steps that a rank lacks are left out. It is 0 for a rank that lacks all."""
+    means: Floats = np.nansum(by_rank_and_step, axis=1) / (~np.isnan(by_rank_and_step)).sum(axis=1).clip(1)
+    return means

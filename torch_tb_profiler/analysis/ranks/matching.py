@@ -1,0 +1,76 @@
+"""Finds the same collective on several ranks, by sequence number or by order. No clock is consulted."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.analysis.ranks.collectives import CollectiveKind, Collectives
+from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask
+
+_PEERS = re.compile(r"(\d+) ?(->|<-) ?(\d+)")
+
+
+@dataclass(frozen=True)
+class Matching:
+    """Over all ranks' collectives, one rank after the other."""
+
+    rank: Ints
+    """The position in the list of ranks."""
+    same: Groups
+    """A group is one collective, as each rank saw it."""
+    is_incomplete: Mask
+    """Whether a rank that takes part in others of its kind lacks this one."""
+
+    @property
+    def is_matched(self) -> Mask:
+        found: Mask = self.same.size[self.same.of_row] > 1
+        return found
+
+
+def joined(ranks: Sequence[Collectives], column: str) -> Ints:
+    return np.concatenate([getattr(rank, column) for rank in ranks])
+
+
+def match(ranks: Sequence[Collectives]) -> Matching:
+    position = np.repeat(np.arange(len(ranks)), [len(rank) for rank in ranks])
+    ids: dict[Hashable, int] = {}
+    series_ids, sizes, sequences = [], [], []
+    for index, rank in enumerate(ranks):
+        keys = [ids.setdefault(_series(kind, index, len(ranks)), len(ids)) for kind in rank.kinds]
+        operation = np.array([kind.operation for kind in rank.kinds], str)[rank.kind]
+        series_ids.append(np.array(keys, np.int64)[rank.kind])
+        # Gloo's threads may start two of DDP's buckets in either order. Their sizes tell them apart.
+        sizes.append(np.where(operation == "all_reduce", rank.input_bytes, NONE))
+        # The two ends of a transfer count separately.
+        sequences.append(np.where(np.isin(operation, ["send", "recv"]), NONE, rank.sequence))
+    series, sequence = Groups(np.concatenate(series_ids), np.concatenate(sizes)), np.concatenate(sequences)
+    on_rank, step = Groups(series.of_row, position), joined(ranks, "step_number")
+
+    def agrees(values: Ints) -> Mask:
+        per_row = values[on_rank.of_row]
+        found: Mask = (series.min(per_row) == series.max(per_row))[series.of_row]
+        return found
+
+    # Where ranks recorded different stretches, counting starts again at each step.
+    has_sequence = (series.min(sequence) != NONE)[series.of_row]
+    of_step = Groups(step)
+    is_numbered_alike = (of_step.min(position) != of_step.max(position))[step[of_step.first] != NONE].any()
+    is_same_stretch = agrees(on_rank.size) & (agrees(on_rank.min(step)) | ~is_numbered_alike)
+    step = np.where(has_sequence | is_same_stretch, NONE, step)
+    same = Groups(series.of_row, step, np.where(has_sequence, sequence, Groups(on_rank.of_row, step).ordinal()))
+    taking_part = np.bincount(series.of_row[on_rank.first], minlength=series.count)
+    return Matching(position, same, same.size[same.of_row] < taking_part[series.of_row])
+
+
+def _series(kind: CollectiveKind, position: int, rank_count: int) -> Hashable:
+    """Equal for the collectives that ranks issue in the same order."""
+    group = (kind.backend, kind.group, kind.first_rank)
+    if kind.operation not in ("send", "recv"):
+        return group, kind.name
+    if peers := _PEERS.search(kind.name):
+        return group, *(peers.group(1, 3) if peers[2] == "->" else peers.group(3, 1))
+    if rank_count == kind.group_size == 2:
+        return group, position if kind.operation == "send" else 1 - position
+    return group, kind.name, position  # Its peer is unknown.

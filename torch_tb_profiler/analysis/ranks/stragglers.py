@@ -1,0 +1,97 @@
+"""The rank that the others wait for. It waits least itself, even where the delay reaches them through others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.variation import FEWEST_STEPS
+from torch_tb_profiler.analysis.host.costs import CostName, ExtraCost, causes
+from torch_tb_profiler.analysis.ranks.job import Job, mean_over_steps
+from torch_tb_profiler.arrays import NONE, Floats, Ints, Mask
+
+# Shares of the step. With too few steps to tell a habit from chance, only the larger one counts.
+_NOTICEABLE = 0.05
+_UNMISTAKABLE = 0.2
+_LEAST_SHARE_OF_STEPS = 0.75
+_ABOUT_AS_LATE = 0.8
+_RANKS_COMPARED = 64
+
+
+@dataclass(frozen=True)
+class LateRank:
+    worker: str
+    rank: int | None
+    peer: str
+    """A worker that waits for it."""
+    as_late: list[str]
+    """Other workers that are about as late, as those of one slow host are."""
+    delay_ns: float
+    """How much longer the median other rank waits, in the median step."""
+    step_ns: float
+    late_steps: int
+    steps: int
+    causes: list[ExtraCost]
+
+
+@memoised
+def lateness_ns(job: Job) -> Floats:
+    """By rank and step: how much longer the median other rank waits. NaN where there is nothing to compare.
+
+    A wait behind computation costs nothing, so it counts only as far as exposed communication differs too.
+    """
+    is_compared = np.zeros((len(job.ranks), len(job.steps)), bool)
+    rows = job.matching.is_matched & (job.step != NONE)
+    is_compared[job.matching.rank[rows], job.step[rows]] = True
+    waited, exposed = (_below_the_others(time_ns, is_compared) for time_ns in (job.waiting_ns[..., 1], job.exposed_ns))
+    late_ns: Floats = exposed.clip(np.minimum(waited, 0), np.maximum(waited, 0))
+    return late_ns
+
+
+def _below_the_others(time_ns: Floats, is_compared: Mask) -> Floats:
+    time_ns = np.where(is_compared, time_ns, np.nan)
+    ordered, others = np.sort(time_ns, axis=0), is_compared.sum(axis=0) - 1
+    place = time_ns.argsort(axis=0).argsort(axis=0)
+
+    def of_others(position: Ints) -> Floats:
+        return np.take_along_axis(ordered, (position + (position >= place)).clip(0, len(ordered) - 1), axis=0)
+
+    return np.where(others > 0, (of_others((others - 1) // 2) + of_others(others // 2)) / 2 - time_ns, np.nan)
+
+
+@memoised
+def straggler(job: Job) -> LateRank | None:
+    """None unless one rank is late by a noticeable part of the step, in most steps."""
+    late_ns = lateness_ns(job)
+    candidates = np.flatnonzero(~np.isnan(late_ns).all(axis=1))
+    if not len(candidates):
+        return None
+    medians_ns = np.nanmedian(late_ns[candidates], axis=1)
+    index = int(candidates[medians_ns.argmax()])
+    own_ns = late_ns[index][~np.isnan(late_ns[index])]
+    step_ns, delay_ns = float(mean_over_steps(job.overlap_ns.sum(axis=2))[index]), float(np.median(own_ns))
+    late_steps = int((own_ns > step_ns * (_NOTICEABLE if len(own_ns) >= FEWEST_STEPS else _UNMISTAKABLE)).sum())
+    if late_steps < _LEAST_SHARE_OF_STEPS * len(own_ns):
+        return None
+    is_late = medians_ns >= _ABOUT_AS_LATE * delay_ns
+    workers, others = list(job.ranks), candidates[~is_late] if not is_late.all() else candidates[candidates != index]
+    usual = [costs_of(job, other) for other in others[:: len(others) // _RANKS_COMPARED + 1].tolist()]
+    return LateRank(
+        worker=workers[index],
+        rank=job.ranks[workers[index]].rank,
+        peer=workers[others[0]],
+        as_late=[workers[other] for other in candidates[is_late].tolist() if other != index],
+        delay_ns=delay_ns,
+        step_ns=step_ns,
+        late_steps=late_steps,
+        steps=len(own_ns),
+        causes=causes(costs_of(job, index), usual, delay_ns),
+    )
+
+
+def costs_of(job: Job, index: int, step: int | None = None) -> dict[CostName, float]:
+    """A rank's costs in one of the job's steps, or in its median step."""
+    columns = job.step_columns[index]
+    return list(job.ranks.values())[index].costs.median(
+        np.flatnonzero(columns != NONE if step is None else columns == step)
+    )

@@ -1,0 +1,80 @@
+"""The log directories that a server shows, kept up to date in the background."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+
+from torch_tb_profiler.errors import ProfilerError
+from torch_tb_profiler.runs.discovery import Catalog, Root, Scanner
+from torch_tb_profiler.runs.storage import is_url
+from torch_tb_profiler.runs.store import Store
+from torch_tb_profiler.runs.summaries import Summaries
+
+logger = logging.getLogger("torch_tb_profiler")
+
+_RESCAN_S = 4
+
+
+class LogDirectories:
+    def __init__(self, roots: Sequence[Root], executor: Executor | str | None = None) -> None:
+        self.store = Store()
+        self.summaries = Summaries(self.store, executor)
+        self._roots = roots
+        self._scanner = Scanner(roots)
+        self._catalog = Catalog()
+        self._unlisted = set(roots)
+        self._changed = threading.Condition()
+
+    def watch(self) -> None:
+        """Each store has a thread of its own, so that one that does not answer holds up no other."""
+        local = [root for root in self._roots if not is_url(root.location)]
+        for roots in filter(None, [local, *([root] for root in self._roots if root not in local)]):
+            threading.Thread(target=self._keep_scanning, args=[roots], name="profiler-scan", daemon=True).start()
+        threading.Thread(target=self._open_first, name="profiler-first", daemon=True).start()
+
+    def catalog(self, timeout_s: float | None = None) -> Catalog:
+        """Waits for the first runs, or until every log directory has been listed. After a timeout it is empty."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._catalog.runs or not self._unlisted, timeout_s)
+            return self._catalog
+
+    @property
+    def is_scanning(self) -> bool:
+        return bool(self._unlisted)
+
+    def rescan(self, roots: Sequence[Root] = ()) -> None:
+        """By default, all of them."""
+        try:
+            for root in roots or self._roots:
+                self._scanner.refresh(root)
+        finally:
+            self._publish(roots or self._roots)
+
+    def _publish(self, listed: Sequence[Root]) -> None:
+        with self._changed:
+            catalog = self._scanner.catalog()
+            for problem in set(catalog.problems) - set(self._catalog.problems):
+                logger.warning("%r", problem)
+            self._catalog = catalog
+            self._unlisted -= set(listed)
+            self.store.keep_only(set(catalog.files()))
+            self._changed.notify_all()
+
+    def _keep_scanning(self, roots: Sequence[Root]) -> None:
+        while True:
+            started = time.monotonic()
+            try:
+                self.rescan(roots)
+            except Exception:
+                logger.exception("Scanning the log directory failed")
+            # A huge directory is scanned half of the time at most.
+            time.sleep(max(_RESCAN_S, time.monotonic() - started))
+
+    def _open_first(self) -> None:
+        """The page opens on the first profile, so that loads while the user finds their browser."""
+        with suppress(ProfilerError):
+            for file in self.catalog().files()[:1]:
+                self.store.open(file)

@@ -1,0 +1,129 @@
+"""Builds the two host trees: Python frames, and steps, modules, annotations, operators and launches."""
+
+from collections import Counter
+
+import numpy as np
+
+from torch_tb_profiler.arrays import NONE, Ints, lookup, rows_by, sum_by, take
+from torch_tb_profiler.trace.health import Note
+from torch_tb_profiler.trace.build.merge import Columns, reorder
+from torch_tb_profiler.trace.model import HostEvents, HostKind, Tag, Tree
+from torch_tb_profiler.trace.trees import nearest
+from torch_tb_profiler.trace.build.nest import enclosing, nest, outer_first
+from torch_tb_profiler.trace.vocabulary import NOT_OPERATORS
+
+
+def build_frames(rows: Columns) -> Tree:
+    del rows["kind"]
+    reorder(rows, outer_first(rows["track"], rows["start"], rows["end"], rows["position"]))
+    tree = nest(rows["track"], rows["start"], rows.pop("end"))
+    return Tree(
+        rows["track"], rows["start"], tree.end, rows["name"], rows["position"], tree.parent, tree.depth, tree.stop
+    )
+
+
+def host_rows(calls: Columns, launches: Columns, frames: Tree, name_tags: Ints) -> Columns:
+    """Calls, launches and module frames as one set of columns, in tree order."""
+    is_module = (name_tags & int(Tag.MODULE) != 0)[frames.name]
+    modules = {name: getattr(frames, name)[is_module] for name in ("track", "start", "end", "name")}
+    modules |= {"position": frames.address[is_module], "kind": np.full(is_module.sum(), HostKind.MODULE, np.uint8)}
+    tags = name_tags[calls["name"]]
+    for tag, kind in {
+        NOT_OPERATORS: HostKind.ANNOTATION,
+        Tag.LIGHTNING_MODULE: HostKind.MODULE,
+        Tag.STEP: HostKind.STEP,
+    }.items():
+        calls["kind"][tags & int(tag) != 0] = kind
+    calls["call_detail"], launches["launch_detail"] = calls.pop("detail"), launches.pop("detail")
+    rows = _stacked([calls, launches, modules])
+    rows["nest_start"], rows["nest_end"] = _clipped_to_steps(rows)
+    # Between an annotation and an operator, only the file's order tells which is the outer one.
+    precedence = np.where(rows["kind"] == HostKind.ANNOTATION, np.uint8(HostKind.OPERATOR), rows["kind"])
+    reorder(rows, outer_first(rows["track"], rows["nest_start"], rows["nest_end"], precedence, rows["position"]))
+    return rows
+
+
+def _stacked(parts: list[Columns]) -> Columns:
+    """One table from several. A column that a part lacks is 0 there: "not recorded"."""
+    lengths = [len(part["start"]) for part in parts]
+    dtypes = {name: column.dtype for part in parts for name, column in part.items()}
+    return {
+        name: np.concatenate([part.pop(name, np.zeros(n, dtype)) for part, n in zip(parts, lengths, strict=True)])
+        for name, dtype in dtypes.items()
+    }
+
+
+def _clipped_to_steps(rows: Columns) -> tuple[Ints, Ints]:
+    """A range that crosses a step's edge stays on the side that holds more of it, so that it cannot clip the step."""
+    start, end = rows["start"].copy(), rows["end"].copy()
+    steps = np.flatnonzero(rows["kind"] == HostKind.STEP)
+    for track, members in rows_by(rows["track"][steps]):
+        own = steps[members][np.argsort(start[steps[members]])]
+        others = np.flatnonzero((rows["track"] == track) & (rows["kind"] != HostKind.STEP))
+        step_starts, step_ends = start[own], end[own]
+        # A range that starts in a step and outlives it either leaves that step's tail or ends with it.
+        first = own[(np.searchsorted(step_starts, start[others], "right") - 1).clip(0)]
+        leaves = (start[first] < start[others]) & (start[others] < end[first]) & (end[first] < end[others])
+        crossing, edge = others[leaves], end[first[leaves]]
+        moves = end[crossing] - edge > edge - start[crossing]
+        start[crossing[moves]], end[crossing[~moves]] = edge[moves], edge[~moves]
+        # Likewise for one that starts before a step and ends inside it.
+        index = (np.searchsorted(step_starts, end[others]) - 1).clip(0)
+        enters = (
+            (start[others] < step_starts[index]) & (step_starts[index] < end[others]) & (end[others] < step_ends[index])
+        )
+        crossing, edge = others[enters], step_starts[index[enters]]
+        moves = end[crossing] - edge > edge - start[crossing]
+        start[crossing[moves]], end[crossing[~moves]] = edge[moves], edge[~moves]
+    return start, end
+
+
+def build_host(rows: Columns, frames: Tree, flows: Columns, name_tags: Ints, notes: Counter[Note]) -> HostEvents:
+    track, start, end, name, kind = (rows[column] for column in ("track", "start", "end", "name", "kind"))
+    nesting = nest(track, rows["nest_start"], rows.pop("nest_end"))
+    tree = Tree(track, start, end, name, rows["position"], nesting.parent, nesting.depth, nesting.stop)
+    nested_ns = nesting.end - rows["nest_start"]
+    notes[Note.CLIPPED] += int((nested_ns < end - start).sum())
+
+    self_ns = end - start - sum_by(tree.parent, nested_ns, len(tree))
+    inner = _redispatches(tree, kind)
+    kind[inner] = HostKind.REDISPATCH
+    if len(inner):
+        np.add.at(self_ns, nearest(tree.parent, kind != HostKind.REDISPATCH)[inner], self_ns[inner])
+        self_ns[inner] = 0
+    return HostEvents(
+        **vars(tree),
+        kind=kind,
+        nest_start=rows["nest_start"],
+        nest_end=nesting.end,
+        self_ns=self_ns,
+        inputs=rows["inputs"],
+        call_stack=rows["call_stack"],
+        message=rows["message"],
+        frame=enclosing(frames, frames.start, frames.end, track, start, end),
+        forward=_forward_operators(tree, rows["nest_start"], nesting.end, flows, name_tags),
+    )
+
+
+def _redispatches(tree: Tree, kind: Ints) -> Ints:
+    """Operators that are the only child, launches aside, of an operator with the same name."""
+    is_operator = kind == HostKind.OPERATOR
+    rows = np.flatnonzero(is_operator & take(is_operator, tree.parent, False) & (tree.name == tree.name[tree.parent]))
+    children = sum_by(tree.parent, kind != HostKind.LAUNCH, len(tree))
+    only_children: Ints = rows[children[tree.parent[rows]] == 1]
+    return only_children
+
+
+def _forward_operators(tree: Tree, starts: Ints, ends: Ints, flows: Columns, name_tags: Ints) -> Ints:
+    """Follows the forward-to-backward flows. The link is stored on the autograd engine's range around the node."""
+    forward = np.full(len(tree), NONE, np.int32)
+    if len(flows["flow"]):
+        row = enclosing(tree, starts, ends, flows["track"], flows["start"], flows["start"])
+        is_finish = flows["kind"] == 1
+        source = take(row[~is_finish], lookup(flows["flow"][~is_finish], flows["flow"][is_finish]))
+        node, source = (column[(row[is_finish] >= 0) & (source >= 0)] for column in (row[is_finish], source))
+        outer = tree.parent[node]
+        is_wrapped = take(name_tags, take(tree.name, outer), 0) & int(Tag.BACKWARD) != 0
+        order = np.argsort(source, kind="stable")  # Of two flows into one node, the later operator wins.
+        forward[np.where(is_wrapped, outer, node)[order]] = source[order]
+    return forward

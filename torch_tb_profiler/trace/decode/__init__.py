@@ -1,0 +1,1 @@
+"""Bytes to raw columns. `contract.py` says what any decoder must give."""

@@ -1,0 +1,27 @@
+"""Walks trees that are stored in preorder, without recursion."""
+
+import numpy as np
+
+from torch_tb_profiler.arrays import NONE, Array, Ints, Mask, running_sum, take
+from torch_tb_profiler.trace.model import Tree
+
+
+def nearest(parent: Ints, is_wanted: Mask) -> Ints:
+    """For each row, the closest wanted row among itself and its ancestors, or NONE."""
+    # Pointer doubling. A wanted row points to itself, and so does NONE, as the extra last row.
+    found = np.append(np.where(is_wanted, np.arange(len(parent)), parent), NONE)
+    while not np.array_equal(further := found.take(found), found):
+        found = further
+    return found[:-1].astype(np.int32)
+
+
+def outermost(tree: Tree, is_wanted: Mask) -> Mask:
+    """The wanted rows that have no wanted ancestor."""
+    found: Mask = is_wanted & (take(nearest(tree.parent, is_wanted), tree.parent) < 0)
+    return found
+
+
+def subtree_sums(tree: Tree, values: Array) -> Ints:
+    """For each row, the sum of `values` over itself and its descendants."""
+    sums = running_sum(values)
+    return sums[tree.stop] - sums[:-1]
