@@ -7,7 +7,8 @@ import json
 from collections import Counter
 
 from torch_tb_profiler.analysis.core.scope import Selection, select
-from torch_tb_profiler.trace.load import read_trace
+from torch_tb_profiler.trace.build.assemble import assemble
+from torch_tb_profiler.trace.load import read_share
 
 A100 = {
     "id": 0,
@@ -23,6 +24,10 @@ A100 = {
 }
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 PID = 100
+
+
+def read_trace(read, **options):
+    return assemble([read_share(read, 0, 1, **options)])
 
 
 class TraceBuilder:

@@ -29,6 +29,7 @@ from servers import SAMPLES, Local
 from torch_tb_profiler.errors import TraceError
 from torch_tb_profiler.runs import codec
 from torch_tb_profiler.trace import load
+from torch_tb_profiler.trace.build.assemble import assemble
 from torch_tb_profiler.trace.decode import chunks
 from torch_tb_profiler.trace.decode.events import decode
 from torch_tb_profiler.trace.decode.source import text_blocks
@@ -141,7 +142,7 @@ def damaged(text, rng):
 
 
 def read(content, block_bytes=2**19, shares=1):
-    return load.assemble([load.read_share(io.BytesIO(content).read, i, shares, block_bytes) for i in range(shares)])
+    return assemble([load.read_share(io.BytesIO(content).read, i, shares, block_bytes) for i in range(shares)])
 
 
 def decoded_events(content, block_bytes=2**19):

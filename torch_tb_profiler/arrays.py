@@ -1,8 +1,8 @@
 """Array types and the few NumPy idioms that every layer shares."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,6 +71,20 @@ def rows_by(values: Array) -> Iterator[tuple[int, Ints]]:
     """Each distinct value in ascending order, with its rows."""
     order = np.argsort(values, kind="stable")
     return ((value, order[rows]) for value, rows in runs(values[order]))
+
+
+Value = TypeVar("Value", bound=Hashable)
+
+
+class Interner(dict[Value, int]):
+    """Numbers values in the order in which they are first looked up."""
+
+    def __missing__(self, value: Value) -> int:
+        self[value] = len(self)
+        return self[value]
+
+    def ids(self, values: Iterable[Value]) -> Ints:
+        return np.fromiter(map(self.__getitem__, values), np.int32)
 
 
 class Groups:

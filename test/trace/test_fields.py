@@ -8,7 +8,7 @@ from builder import TraceBuilder
 from fuzz import read
 
 from torch_tb_profiler.trace.load import read_arguments
-from torch_tb_profiler.trace.model import HostKind
+from torch_tb_profiler.trace.meanings import HostKind
 
 
 def with_second(**fields):

@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-from builder import TraceBuilder
+from builder import TraceBuilder, read_trace
 from fuzz import kineto_event, kineto_file, read
 
 from torch_tb_profiler.errors import TraceError, UsageError
-from torch_tb_profiler.trace.load import read_share, read_trace
+from torch_tb_profiler.trace.load import read_share
 
 OPERATOR = b'{"ph": "X", "cat": "cpu_op", "name": "a", "pid": 1, "tid": 1, "ts": 1, "dur": 1},'
 

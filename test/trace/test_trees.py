@@ -7,7 +7,7 @@ import pytest
 from builder import TraceBuilder
 
 from torch_tb_profiler.trace.build.nest import nest, outer_first
-from torch_tb_profiler.trace.model import DeviceKind, HostKind
+from torch_tb_profiler.trace.meanings import DeviceKind, HostKind
 
 
 def host_names(trace, rows):
@@ -127,7 +127,11 @@ def test_communication_is_told_by_name_arguments_or_launcher():
     trace = builder.trace()
     assert trace.device.is_communication.tolist() == [True, True, True, False]
     message = trace.messages[trace.device.message[0]]
-    assert (message.collective, message.bytes_in, message.group_ranks) == ("allreduce", 4000, (0, 1))
+    assert (message.collective, message.bytes_of(message.elements_in), message.group_ranks) == (
+        "allreduce",
+        4000,
+        (0, 1),
+    )
 
 
 def test_backward_work_points_to_its_forward_operator():

@@ -10,6 +10,7 @@ from torch_tb_profiler.analysis.gpu.idle import idle, idle_places
 from torch_tb_profiler.analysis.gpu.peaks import peaks_of
 from torch_tb_profiler.analysis.host.places import Place
 from torch_tb_profiler.trace.inputs import Inputs
+from torch_tb_profiler.trace.vocabulary.operators import SIGNATURES
 
 
 def test_time_and_families(serve):
@@ -177,13 +178,13 @@ QKV = [[2, 4, 16, 8]] * 3
     ],
 )
 def test_flops_and_bytes(name, dims, values, flops, elements):
-    work = work_of(f"aten::{name}", Inputs(dims, ["c10::BFloat16"] * len(dims), values))
+    work = work_of(SIGNATURES[f"aten::{name}"], Inputs(dims, ["c10::BFloat16"] * len(dims), values))
     assert (work.flops, work.moved_bytes) == (flops, 2 * elements)
 
 
 @pytest.mark.parametrize("dims", [[], [[1, 3, 8, 8], [6, 3, 3, 3]]], ids=["no shapes", "no strides"])
 def test_what_the_trace_does_not_say_is_not_guessed(dims):
-    assert work_of("aten::convolution", Inputs(dims, ["float"] * len(dims), [])) is None
+    assert work_of(SIGNATURES["aten::convolution"], Inputs(dims, ["float"] * len(dims), [])) is None
 
 
 def product_on(device_name):

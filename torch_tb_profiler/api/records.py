@@ -12,7 +12,8 @@ from torch_tb_profiler.analysis.memory.blocks import device_name
 from torch_tb_profiler.analysis.ranks.collectives import collectives
 from torch_tb_profiler.arrays import NONE, Ints, Mask
 from torch_tb_profiler.trace.inputs import shapes_text
-from torch_tb_profiler.trace.model import DeviceKind, HostKind, TimedEvents, Trace
+from torch_tb_profiler.trace.meanings import DeviceKind, HostKind
+from torch_tb_profiler.trace.model import TimedEvents, Trace
 
 _HOST_TYPES: dict[int, type[events.Event]] = {
     HostKind.STEP: events.Step,
@@ -90,7 +91,7 @@ def _device(trace: Trace, row: int) -> events.Event:
 def _collective(trace: Trace, row: int) -> events.Event:
     found = collectives(trace)
     kind = found.kinds[found.kind[row]]
-    fields = _timed(kind.name, found.start[row], found.end[row])
+    fields = _timed(kind.name.text, found.start[row], found.end[row])
     return events.Collective(
         **fields, group=kind.group, group_size=kind.group_size, size_bytes=_known(found.input_bytes[row])
     )

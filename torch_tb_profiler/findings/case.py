@@ -11,7 +11,8 @@ from torch_tb_profiler.analysis.host.costs import CostKind, ExtraCost
 from torch_tb_profiler.analysis.host.places import Place, place_of
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.text import duration
-from torch_tb_profiler.trace.model import HostKind, Trace
+from torch_tb_profiler.trace.meanings import HostKind
+from torch_tb_profiler.trace.model import Trace
 
 _LONGEST_NAME = 90
 

@@ -10,7 +10,7 @@ from torch_tb_profiler.arrays import sum_by
 from torch_tb_profiler.findings.case import Case, code, extra_time
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.text import duration, listed, plural, size
-from torch_tb_profiler.trace.model import DeviceKind, Tag
+from torch_tb_profiler.trace.meanings import DeviceKind, Operation, Tag
 
 _EXPOSED_SHARE = 0.1
 # Below this a gloo collective carries a flag or a metric, not gradients.
@@ -77,7 +77,10 @@ def exposed_communication(case: Case) -> Finding | None:
     if 2 * wait_ns > lost_ns:
         waiting = f" Of that time, {duration(wait_ns)} is waiting for other ranks, and no one rank is steadily last."
         fix = "Even out the ranks' work in each step, for example by batching samples of similar length."
-    elif case.trace.tagged(Tag.DISTRIBUTED_DATA_PARALLEL).any() and found.kinds[kind].operation == "all_reduce":
+    elif (
+        case.trace.tagged(Tag.DISTRIBUTED_DATA_PARALLEL).any()
+        and found.kinds[kind].name.operation == Operation.ALL_REDUCE
+    ):
         fix = (
             "Sync less often, by accumulating gradients under `no_sync()` or with a larger batch. Tune `bucket_cap_mb` "
             "so that more of it overlaps the backward pass. If the gradients are fp32, use `bf16_compress_hook`."
@@ -88,7 +91,7 @@ def exposed_communication(case: Case) -> Finding | None:
         "exposed-communication",
         "Communication is not hidden behind computation",
         f"For {case.amount(lost_ns)} a collective runs and nothing computes. The most time goes to "
-        f"{code(found.kinds[kind].name)}: {plural(case.per_step(len(own)), 'call')}"
+        f"{code(found.kinds[kind].name.text)}: {plural(case.per_step(len(own)), 'call')}"
         f"{f' and {size(size_bytes)}' * bool(size_bytes)} {case.a_step}.{waiting}",
         fix,
         case.saving_us(lost_ns),
@@ -98,7 +101,9 @@ def exposed_communication(case: Case) -> Finding | None:
 
 def gloo_on_gpu(case: Case) -> Finding | None:
     found = collectives(case.trace)
-    is_gloo = np.array([kind.backend == "gloo" and kind.operation != "barrier" for kind in found.kinds], bool)
+    is_gloo = np.array(
+        [kind.name.backend == "gloo" and kind.name.operation != Operation.BARRIER for kind in found.kinds], bool
+    )
     rows = np.flatnonzero(is_gloo[found.kind] & found.is_in(case.scope))
     is_ddp = case.trace.tagged(Tag.DISTRIBUTED_DATA_PARALLEL).any()
     carries_tensors = is_ddp or (found.input_bytes[rows] >= _GRADIENT_BYTES).any()

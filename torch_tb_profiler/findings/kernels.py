@@ -1,20 +1,18 @@
 """Kernels that use the GPU poorly."""
 
-import re
-
 import numpy as np
 
 from torch_tb_profiler.analysis.gpu.busy import busy, device_kernels
 from torch_tb_profiler.analysis.gpu.launches import TINY_NS
 from torch_tb_profiler.analysis.gpu.occupancy import kernel_occupancy
 from torch_tb_profiler.analysis.gpu.peaks import peaks_of
-from torch_tb_profiler.analysis.gpu.tensor_cores import is_listed, uses_tensor_cores
 from torch_tb_profiler.analysis.gpu.utilization import is_amd, properties
 from torch_tb_profiler.arrays import Ints, Mask, take
 from torch_tb_profiler.findings.case import Case, code
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.text import duration
 from torch_tb_profiler.trace.inputs import Inputs, parse_inputs
+from torch_tb_profiler.trace.meanings import NamedPrecision, Tag
 from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.occupancy import Occupancy
 
@@ -24,8 +22,6 @@ _LOW_OCCUPANCY_PERCENT = 20
 _FP32_SHARE = 0.1
 _MOSTLY = 0.9
 _FIRST_TENSOR_CORES = (7, 0)
-_FP32_KERNEL = re.compile(r"sgemm|scudnn|tf32|f32f32_f32|s1688gemm|<float[,>]|Cijk_\w{4}_\w{4}_S[B_]|_fp32_")
-_NARROW_KERNEL = re.compile(r"half|bf16|b?float16|fp?16|[hi]884|h1688|fp?8|e4m3|int8", re.IGNORECASE)
 _FIXES = {
     "grid": "Give it more parallel work: use a larger batch, or merge the small calls into one.",
     "registers": "If it is yours, cut its registers with `__launch_bounds__` or smaller tiles.",
@@ -49,7 +45,9 @@ def low_occupancy(case: Case) -> Finding | None:
         return None
     trace, found = case.trace, kernel_occupancy(case.scope, case.device)
     stats, events = found.stats, trace.device
-    is_matrix = uses_tensor_cores(trace)[stats.slowest] | take(is_listed(trace), events.operator[stats.slowest], False)
+    is_matrix = trace.device.uses_tensor_cores[stats.slowest] | take(
+        trace.tagged(Tag.TENSOR_CORE_OPERATOR), events.operator[stats.slowest], False
+    )
     unused = np.array(list(map(_unused_share, found.computed, stats.blocks_per_sm.tolist(), is_matrix.tolist())))
     # Tiny kernels are bound by their launch, and collectives leave room for others on purpose.
     wasted_ns = stats.total_ns * unused * (stats.total_ns >= TINY_NS * stats.calls)
@@ -77,16 +75,15 @@ def low_occupancy(case: Case) -> Finding | None:
 
 
 def _tensor_dtype(inputs: Inputs) -> str:
-    return next((inputs.dtype(index) for index in range(len(inputs.dims)) if inputs.shape(index)), "")
+    return next((inputs.dtype(index).name for index in range(len(inputs.dims)) if inputs.shape(index)), "")
 
 
 def _is_fp32(trace: Trace, kernels: Ints) -> Mask:
     """By the operator's recorded type or, without one, by the kernel's name."""
-    names = trace.device.name[kernels]
+    named = trace.device.named_precision[kernels]
     inputs, of_kernel = np.unique(trace.host.inputs[trace.device.operator[kernels]], return_inverse=True)
     dtype = np.array([_tensor_dtype(parse_inputs(trace.inputs[index])) for index in inputs.tolist()], str)[of_kernel]
-    is_wide = trace.by_name(names, lambda name: _FP32_KERNEL.search(name) is not None, np.bool_)
-    is_narrow = trace.by_name(names, lambda name: _NARROW_KERNEL.search(name) is not None, np.bool_)
+    is_wide, is_narrow = named == NamedPrecision.FP32, named == NamedPrecision.NARROW
     found: Mask = np.where(dtype == "", is_wide, dtype == "float") & ~is_narrow
     return found
 
@@ -101,14 +98,14 @@ def mixed_precision(case: Case) -> Finding | None:
     if case.device is None or (properties(case.trace, case.device).capability or (0, 0)) < _FIRST_TENSOR_CORES:
         return None
     trace, kernels = case.trace, device_kernels(case.scope, case.device)
-    rows = kernels[take(is_listed(trace), trace.device.operator[kernels], False)]
+    rows = kernels[take(trace.tagged(Tag.TENSOR_CORE_OPERATOR), trace.device.operator[kernels], False)]
     time_ns, is_fp32 = trace.device.duration(rows), _is_fp32(trace, rows)
     fp32_ns = case.per_step(time_ns[is_fp32].sum())
     if time_ns[is_fp32].sum() < _MOSTLY * time_ns.sum() or not case.reaches(fp32_ns, _FP32_SHARE):
         return None
     device = properties(trace, case.device)
     computing_ns = case.per_step(trace.device.duration(kernels[~trace.device.is_communication[kernels]]).sum())
-    on_matrix_units = 2 * time_ns[is_fp32 & uses_tensor_cores(trace)[rows]].sum() > time_ns[is_fp32].sum()
+    on_matrix_units = 2 * time_ns[is_fp32 & trace.device.uses_tensor_cores[rows]].sum() > time_ns[is_fp32].sum()
     is_tf32, has_bf16 = on_matrix_units and not is_amd(device), (device.capability or (0, 0)) >= (8, 0)
     fix = 'Run the forward pass under `torch.autocast("cuda", dtype=torch.{})`{}.'
     return Finding(

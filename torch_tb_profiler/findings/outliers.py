@@ -11,7 +11,7 @@ from torch_tb_profiler.arrays import Floats, Ints
 from torch_tb_profiler.findings.case import Case, extra_time
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.text import duration, listed, plural
-from torch_tb_profiler.trace.model import Tag
+from torch_tb_profiler.trace.meanings import Tag
 
 _WARM_UP_STEPS = 2
 

@@ -8,12 +8,12 @@ from torch_tb_profiler.analysis.core.roles import Role, activity, breakdown, tim
 from torch_tb_profiler.analysis.gpu.busy import busy
 from torch_tb_profiler.analysis.gpu.idle import SHORT_GAP_NS, IdleCause, idle, sync_sites
 from torch_tb_profiler.analysis.gpu.launches import launches
-from torch_tb_profiler.analysis.gpu.syncs import pageable_copies
+from torch_tb_profiler.analysis.gpu.syncs import is_pageable_upload
 from torch_tb_profiler.analysis.gpu.utilization import counters
 from torch_tb_profiler.findings.case import Case, code
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.text import duration, plural, size
-from torch_tb_profiler.trace.model import Tag
+from torch_tb_profiler.trace.meanings import Tag
 
 # Shares of the step from which a rule speaks.
 _LOADER = 0.05
@@ -40,11 +40,12 @@ def input_pipeline(case: Case) -> Finding | None:
     rows = np.flatnonzero(case.trace.tagged(Tag.LOADER) & case.scope.has_host)
     if not len(rows):
         return None
-    name = case.trace.names[np.bincount(host.name[rows], host.duration(rows)).argmax()]
-    if "_SingleProcess" in name:
+    name_id = np.bincount(host.name[rows], host.duration(rows)).argmax()
+    name, tags = case.trace.names[name_id], case.trace.name_tags[name_id]
+    if tags & Tag.LOADS_IN_PROCESS:
         fix = "It loads in the training process. Give the `DataLoader` `num_workers` of 4 or more"
         fix += ", with `pin_memory=True`." if case.device is not None else "."
-    elif "_MultiProcessing" in name:
+    elif tags & Tag.LOADS_IN_WORKERS:
         fix = "Its workers do not keep up. Raise `num_workers` if cores are free, or do less work per sample."
     else:
         fix = "Fetch the next batch in the background while this one is computed, or do less work per batch."
@@ -96,7 +97,7 @@ def pageable_copy(case: Case) -> Finding | None:
     if case.device is None:
         return None
     events, sites = case.trace.device, sync_sites(case.scope, case.device)
-    rows = np.flatnonzero(pageable_copies(case.trace, "HtoD") & case.scope.has_device & (events.device == case.device))
+    rows = np.flatnonzero(is_pageable_upload(events) & case.scope.has_device & (events.device == case.device))
     exposed = (time_of(events, rows) & case.scope.step_time) - busy(case.trace, case.device).or_communicating
     lost_ns = case.per_step(exposed.total + sites.idle_ns[sites.is_upload].sum())
     if not len(rows) or not case.reaches(lost_ns, _PAGEABLE):

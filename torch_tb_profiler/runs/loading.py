@@ -4,7 +4,8 @@ from torch_tb_profiler.runs.cache import Cache
 from torch_tb_profiler.runs.storage import File, blaming, reading
 from torch_tb_profiler.runs.worker import report_progress
 from torch_tb_profiler.trace import load
-from torch_tb_profiler.trace.decode.collect import Fragment
+from torch_tb_profiler.trace.build.assemble import assemble
+from torch_tb_profiler.trace.decode.contract import Fragment
 from torch_tb_profiler.trace.model import Trace
 
 TRACE = "trace"
@@ -33,4 +34,4 @@ def _assembled(file: File, shares: int, cache: Cache | None) -> Trace:
         if cache:
             cache.discard(file, part)
     with blaming(file.location):
-        return load.assemble(fragments)
+        return assemble(fragments)

@@ -5,7 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from torch_tb_profiler.trace.vocabulary import DTYPE_BYTES, plain_dtype
+from torch_tb_profiler.trace.arguments import CallArguments
+from torch_tb_profiler.trace.vocabulary.dtypes import Dtype, dtype_of
 
 
 @dataclass(frozen=True)
@@ -22,21 +23,25 @@ class Inputs:
         is_tensor = isinstance(dims, list) and all(isinstance(dim, int) and 0 <= dim < 2**48 for dim in dims)
         return tuple(dims or ()) if is_tensor else ()
 
-    def dtype(self, index: int) -> str:
-        return plain_dtype(str(self.types[index])) if index < len(self.types) else ""
+    def dtype(self, index: int) -> Dtype:
+        return dtype_of(str(self.types[index]) if index < len(self.types) else "")
 
     def value(self, index: int) -> str:
         return str(self.values[index]) if index < len(self.values) else ""
 
     def total_bytes(self) -> int | None:
         """The size of all tensor arguments, if any has a known type."""
-        known = [index for index in range(len(self.dims)) if self.dtype(index) in DTYPE_BYTES]
-        return sum(math.prod(self.shape(i)) * DTYPE_BYTES[self.dtype(i)] for i in known) if known else None
+        sizes_bytes = [
+            math.prod(self.shape(index)) * element_bytes
+            for index in range(len(self.dims))
+            if (element_bytes := self.dtype(index).size_bytes)
+        ]
+        return sum(sizes_bytes) if sizes_bytes else None
 
 
-def format_inputs(dims: object, types: object, values: object) -> str:
+def format_inputs(call: CallArguments) -> str:
     """The interned form: one line per list, so that the shapes can be had without parsing."""
-    return "\n".join(json.dumps(part if isinstance(part, list) else []) for part in (dims, types, values))
+    return "\n".join(map(json.dumps, (call.input_dims, call.input_types, call.concrete_inputs)))
 
 
 def parse_inputs(text: str) -> Inputs:

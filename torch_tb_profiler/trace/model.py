@@ -1,70 +1,23 @@
 """A loaded trace: immutable tables of NumPy columns.
 
 Times are int64 nanoseconds since the trace's first event. Text is interned, and an id sorts as its text does.
-A column that points into a table holds row indices, or NONE.
 """
 
+import sys
 from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import dataclass, fields
-from enum import IntEnum, IntFlag, auto
 from functools import cached_property
-from typing import TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from itertools import chain
 
 from torch_tb_profiler.arrays import NONE, Array, Ints, Mask
+from torch_tb_profiler.trace.arguments import LaunchConfig, Message
+from torch_tb_profiler.trace.meanings import CollectiveName, Signature, Tag
 
-Scalar = TypeVar("Scalar", bound=np.generic)
-
-
-class HostKind(IntEnum):
-    """Of two ranges with equal intervals, the lower kind is the outer one, up to OPERATOR."""
-
-    STEP = 0
-    MODULE = 1
-    ANNOTATION = 2
-    OPERATOR = 3
-    REDISPATCH = 4
-    """An operator that is the only child of one with the same name. It counts as part of that one."""
-    LAUNCH = 5
-    """Any runtime or driver call."""
-
-
-class DeviceKind(IntEnum):
-    KERNEL = 0
-    COPY = 1
-    FILL = 2
-
-
-class MarkKind(IntEnum):
-    SYNC = 0
-    DEVICE_ANNOTATION = 1
-    RECORDING = 2
-    OTHER = 3
-    UNKNOWN = 4
-
-
-class Tag(IntFlag):
-    """What a host event's name says about it."""
-
-    STEP = auto()
-    SERVING_STEP = auto()
-    LOADER = auto()
-    OPTIMIZER = auto()
-    COLLECTIVE = auto()
-    DATA_PARALLEL = auto()
-    DISTRIBUTED_DATA_PARALLEL = auto()
-    MODULE = auto()
-    LIGHTNING_MODULE = auto()
-    LIGHTNING_HOOK = auto()
-    BACKWARD = auto()
-    GRAPH_LAUNCH = auto()
-    SYNC = auto()
-    ALLOCATOR = auto()
-    COMPILE = auto()
-    SCALAR_READ = auto()
+# A column that points into a table says which. Any of these may hold NONE.
+HostRows = Ints
+FrameRows = Ints
+DeviceRows = Ints
+NameIds = Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +25,10 @@ class TimedEvents:
     """Events with a duration, sorted by track and then by time."""
 
     track: Ints
+    """An index into `Trace.tracks`."""
     start: Ints
     end: Ints
-    name: Ints
+    name: NameIds
     address: Ints
     """Where the event stands in the file: chunk << 32 | position in the chunk."""
 
@@ -103,12 +57,15 @@ class HostEvents(Tree):
     nest_end: Ints
     """The interval clipped so that it nests."""
     self_ns: Ints
+    is_blocking: Mask
+    """Whether it is a runtime call that waits for a device: a sync, or a copy of pageable memory."""
     inputs: Ints
     call_stack: Ints
     message: Ints
-    frame: Ints
+    """Indices into `Trace.inputs`, `Trace.call_stacks` and `Trace.messages`."""
+    frame: FrameRows
     """The innermost Python frame around the event."""
-    forward: Ints
+    forward: HostRows
     """For backward work, the forward operator that it differentiates."""
 
 
@@ -119,13 +76,21 @@ class DeviceEvents(TimedEvents):
     kind: Ints
     device: Ints
     config: Ints
-    copied_bytes: Ints
     message: Ints
+    """Indices into `Trace.configs` and `Trace.messages`."""
+    family: Ints
+    """A `KernelFamily`, told by the kernel's name or else by its operator's."""
     is_communication: Mask
-    launch: Ints
-    operator: Ints
+    uses_tensor_cores: Mask
+    named_precision: Ints
+    copied_bytes: Ints
+    direction: Ints
+    host_memory: Ints
+    """A copy's `CopyDirection` and `HostMemory`."""
+    launch: HostRows
+    operator: HostRows
     """The host event whose device self time this is: an operator, or a graph launch outside any."""
-    anchor: Ints
+    anchor: HostRows
     """The host event that this counts under in totals: its launch or, if that is not inside it, its operator."""
 
 
@@ -148,7 +113,7 @@ class MemoryEvents:
     allocated_bytes: Ints
     reserved_bytes: Ints
     is_out_of_memory: Mask
-    host: Ints
+    host: HostRows
     """The innermost host event at that time on that thread."""
 
     def __len__(self) -> int:
@@ -169,28 +134,14 @@ class Track:
 
 
 @dataclass(frozen=True)
-class LaunchConfig:
-    grid: tuple[int, ...] = ()
-    block: tuple[int, ...] = ()
-    registers: int | None = None
-    shared_memory_bytes: int | None = None
-    blocks_per_sm: float | None = None
-    occupancy_percent: float | None = None
-    is_recomputed: bool = False
-    """Whether the occupancy replaces a false 0."""
+class CallStack:
+    """The stack that older traces record on each operator. Innermost frame first."""
 
-
-@dataclass(frozen=True)
-class Message:
-    """What NCCL and its relatives record about a collective."""
-
-    collective: str = ""
-    bytes_in: int | None = None
-    bytes_out: int | None = None
-    group: str = ""
-    group_size: int | None = None
-    group_ranks: tuple[int, ...] = ()
-    sequence: int | None = None
+    frames: tuple[str, ...]
+    module_positions: tuple[int, ...]
+    """Those of the frames that stand for an `nn.Module`."""
+    user_line: str
+    """The innermost frame of the user's own code, or empty."""
 
 
 @dataclass(frozen=True)
@@ -228,11 +179,18 @@ class Trace:
 
     names: list[str]
     name_tags: Ints
+    """Per name, its `Tag` flags."""
+    # These three are by name id, and hold only the names that they apply to.
+    bare_names: dict[int, str]
+    """Without the prefix that a framework adds: `Linear_0` for a module, and `3` for a step."""
+    signatures: dict[int, Signature]
+    collective_names: dict[int, CollectiveName]
+
     tracks: list[Track]
     # Id 0 of each of these four stands for "not recorded".
     inputs: list[str]
     """JSON; see `inputs.parse_inputs`."""
-    call_stacks: list[str]
+    call_stacks: list[CallStack]
     configs: list[LaunchConfig]
     messages: list[Message]
 
@@ -243,17 +201,17 @@ class Trace:
     notes: dict[str, int]
     """Counts by the name of a `health.Note`."""
 
-    def tagged(self, tags: Tag) -> Mask:
-        """The host events whose name has any of `tags`."""
-        found: Mask = (self.name_tags & int(tags) != 0)[self.host.name]
+    def names_tagged(self, tags: Tag) -> Mask:
+        """Per name, whether it has any of `tags`."""
+        found: Mask = self.name_tags & int(tags) != 0
         return found
 
-    def by_name(self, names: Ints, describe: Callable[[str], object], dtype: type[Scalar]) -> NDArray[Scalar]:
-        """`describe` of each of the name ids, called once per distinct name."""
-        described = np.zeros(len(self.names), dtype)
-        for name in np.flatnonzero(np.bincount(names)).tolist():
-            described[name] = describe(self.names[name])
-        return described[names]
+    def tagged(self, tags: Tag) -> Mask:
+        """Per host event, whether its name has any of `tags`."""
+        return self.names_tagged(tags)[self.host.name]
+
+    def bare_name(self, name_id: int) -> str:
+        return self.bare_names.get(name_id, self.names[name_id])
 
     def name_id(self, name: str) -> int:
         index = bisect_left(self.names, name)
@@ -262,5 +220,6 @@ class Trace:
     @cached_property
     def nbytes(self) -> int:
         tables = (self.host, self.frames, self.device, self.marks, self.memory)
-        text_bytes = sum(len(text) + 60 for texts in (self.names, self.inputs, self.call_stacks) for text in texts)
-        return text_bytes + sum(np.asarray(getattr(t, f.name)).nbytes for t in tables for f in fields(t))
+        texts = chain(self.names, self.inputs, *(stack.frames for stack in self.call_stacks))
+        columns = (getattr(table, column.name) for table in tables for column in fields(table))
+        return sum(map(sys.getsizeof, texts)) + sum(column.nbytes for column in columns)

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from torch_tb_profiler.trace.model import DeviceProperties, LaunchConfig
+from torch_tb_profiler.trace.arguments import LaunchConfig
+from torch_tb_profiler.trace.model import DeviceProperties
 
 # Resident blocks and threads per multiprocessor, by compute capability (CUDA C++ Programming Guide).
 _LIMITS = {

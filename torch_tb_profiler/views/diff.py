@@ -9,7 +9,7 @@ from torch_tb_profiler.analysis.diff.alignment import Pair, Stretch, descend
 from torch_tb_profiler.analysis.diff.changes import Subject, changes, step_change
 from torch_tb_profiler.analysis.host.operators import device_time, is_operator, summed
 from torch_tb_profiler.arrays import Groups
-from torch_tb_profiler.trace.model import Tag
+from torch_tb_profiler.trace.meanings import Tag
 from torch_tb_profiler.views.table import Column, Json, Paging, Table, TextColumn, as_percent, names_of, us
 
 

@@ -67,7 +67,7 @@ def _by_step(job: Job, title: str, legends: list[str], time_ns: Floats, with_ste
 def operation_table(job: Job) -> Table:
     """Per worker and collective, in the order of their first call."""
     ids: dict[str, int] = {}
-    names = [ids.setdefault(kind.name, len(ids)) for rank in job.ranks.values() for kind in rank.collectives.kinds]
+    names = [ids.setdefault(kind.name.text, len(ids)) for rank in job.ranks.values() for kind in rank.collectives.kinds]
     rows = np.flatnonzero(job.is_selected)
     rank, name = job.matching.rank[rows], np.array(names, int)[job.kind[rows]]
     groups = Groups(rank, name)
@@ -104,7 +104,7 @@ def operations_reply(job: Job) -> Json:
 def bandwidth_table(job: Job) -> Table:
     found = bandwidths(job)
     columns: dict[str, Column] = {
-        "name": TextColumn.of([kind.name for kind in found.kinds]),
+        "name": TextColumn.of([kind.name.text for kind in found.kinds]),
         "group": TextColumn.of([kind.group for kind in found.kinds]),
         "group_size": np.array([kind.group_size for kind in found.kinds], np.float64),
         "message_bytes": found.message_bytes,
@@ -214,7 +214,7 @@ def notes(job: Job) -> Iterator[str]:
             f"Of the collectives, {incomplete:,} could not be found on every rank: counts, steps or sizes differ. "
             "Their waits are measured among the ranks that have them."
         )
-    if len(backends := sorted({kind.backend for rank in ranks for kind in rank.collectives.kinds} - {""})) > 1:
+    if len(backends := sorted({kind.name.backend for rank in ranks for kind in rank.collectives.kinds} - {""})) > 1:
         yield f"The job mixes {' and '.join(backends)}. Each backend's collectives are matched on their own."
     if job.selection.has_window:
         yield "A time range is on one rank's clock, so it does not apply here. Choose steps instead."

@@ -1,10 +1,12 @@
 """The GPU view, for one device."""
 
+from typing import Any
+
 import numpy as np
 
 from torch_tb_profiler.analysis.core.intervals import StepFunction
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.busy import FAMILIES, active_span, busy, family_times
+from torch_tb_profiler.analysis.gpu.busy import active_span, busy, family_times
 from torch_tb_profiler.analysis.gpu.idle import IdleCause, idle, idle_places, sync_sites
 from torch_tb_profiler.analysis.gpu.launches import TINY_NS, copies, launches
 from torch_tb_profiler.analysis.gpu.occupancy import kernel_occupancy
@@ -14,6 +16,7 @@ from torch_tb_profiler.analysis.gpu.utilization import counters, events_by_devic
 from torch_tb_profiler.analysis.host.operators import shapes
 from torch_tb_profiler.analysis.host.places import Place, places
 from torch_tb_profiler.arrays import NONE, Floats, Ints
+from torch_tb_profiler.trace.meanings import CopyDirection, HostMemory, KernelFamily
 from torch_tb_profiler.views.overview import gpu_record
 from torch_tb_profiler.views.table import (
     Column,
@@ -45,6 +48,15 @@ CAUSE_DEFINITIONS = {
 }
 
 
+_FAMILIES = {family: family.name.capitalize() for family in KernelFamily} | {KernelFamily.GEMM: "GEMM"}
+_DIRECTIONS = {direction: direction.name.replace("_", " ").capitalize() for direction in CopyDirection}
+_HOST_MEMORY = {HostMemory.UNKNOWN: "", HostMemory.PAGEABLE: "Pageable", HostMemory.PINNED: "Pinned"}
+
+
+def _labelled(values: Ints, labels: dict[Any, str]) -> TextColumn:
+    return TextColumn.of([labels[value] for value in values.tolist()])
+
+
 def step_table(scope: Scope, device: int) -> Table:
     parts_us = us(busy(scope.trace, device).parts(scope.steps.start, scope.steps.end))
     return Table({"step": TextColumn.of(scope.steps.names), **dict(zip(_PARTS, parts_us.T, strict=True))})
@@ -59,7 +71,7 @@ def time_reply(scope: Scope, device: int) -> Json:
         "gpu": next(gpu_record(gpu) for gpu in gpu_summaries(scope) if gpu.device.id == device),
         "total": total | {"total_us": us(end - start)},
         "steps": step_table(scope, device).records(),
-        "families": Table({"name": TextColumn(family, FAMILIES), "calls": calls, "time_us": us(time_ns)})
+        "families": Table({"name": _labelled(family, _FAMILIES), "calls": calls, "time_us": us(time_ns)})
         .sorted_by("time_us")
         .records(),
     }
@@ -169,8 +181,8 @@ def sync_table(scope: Scope, device: int) -> Table:
 def copy_table(scope: Scope, device: int) -> Table:
     found = copies(scope, device)
     columns: dict[str, Column] = {
-        "direction": TextColumn.of(found.direction),
-        "host_memory": TextColumn.of(found.host_memory),
+        "direction": _labelled(found.direction, _DIRECTIONS),
+        "host_memory": _labelled(found.host_memory, _HOST_MEMORY),
         "calls": found.calls,
         "size_bytes": found.size_bytes,
         "time_us": us(found.time_ns),

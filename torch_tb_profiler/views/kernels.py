@@ -4,8 +4,8 @@ import numpy as np
 
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.gpu.kernels import kernel_stats
-from torch_tb_profiler.analysis.gpu.tensor_cores import is_listed, uses_tensor_cores
 from torch_tb_profiler.arrays import take
+from torch_tb_profiler.trace.meanings import Tag
 from torch_tb_profiler.views.table import Column, Json, Paging, Table, TextColumn, headers, names_of, pie, us
 
 _NO_OPERATOR = "CallTreeRoot"
@@ -54,10 +54,10 @@ def kernel_table(scope: Scope, by_launch: bool) -> Table:
             "block": TextColumn.of([str(list(config.block)) if config.block else "" for config in configs]),
             "registers_per_thread": np.array([config.registers for config in configs], np.float64),
             "shared_memory_bytes": np.array([config.shared_memory_bytes for config in configs], np.float64),
-            "operator_is_eligible": take(is_listed(trace), operator, False),
+            "operator_is_eligible": take(trace.tagged(Tag.TENSOR_CORE_OPERATOR), operator, False),
         }
     columns |= {
-        "uses_tensor_cores": uses_tensor_cores(trace)[stats.slowest],
+        "uses_tensor_cores": trace.device.uses_tensor_cores[stats.slowest],
         "calls": stats.calls,
         "total_us": us(stats.total_ns),
         "mean_us": us(stats.total_ns / stats.calls),
@@ -104,7 +104,7 @@ def chart_reply(scope: Scope, limit: int | None) -> Json:
 
 def tensor_core_reply(scope: Scope) -> Json:
     duration = scope.trace.device.duration(scope.kernels)
-    share = float(duration[uses_tensor_cores(scope.trace)[scope.kernels]].sum() / max(duration.sum(), 1))
+    share = float(duration[scope.trace.device.uses_tensor_cores[scope.kernels]].sum() / max(duration.sum(), 1))
     names = TextColumn.of(["Using Tensor Cores", "Not Using Tensor Cores"])
     table = Table({"name": names, "value": np.round([share, 1 - share], 6)})
     return {"total": {"columns": headers(table, {}), "rows": table.rows()}}

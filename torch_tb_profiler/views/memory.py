@@ -19,7 +19,8 @@ from torch_tb_profiler.analysis.memory.blocks import (
     memory_devices,
 )
 from torch_tb_profiler.arrays import NONE, Array, Floats, Groups, Ints, take
-from torch_tb_profiler.trace.model import HostKind, Trace
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.views.table import Json, Paging, Table, TextColumn, headers, us
 
 SIZE_UNITS = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
@@ -125,7 +126,7 @@ def _allocator_labels(trace: Trace, device: int) -> TextColumn:
     host, row = trace.host, take(allocations.allocators(trace), blocks(trace, device).allocation)
     row = np.where(take(host.kind == HostKind.STEP, row, True), NONE, row)
     name, caller = take(host.name, row), take(host.parent, row)
-    is_empty = take(trace.by_name(host.name, lambda text: text.startswith("aten::empty"), np.bool_), row, False)
+    is_empty = take(trace.tagged(Tag.EMPTY_TENSOR), row, False)
     caller_name = np.where(is_empty & take(host.kind != HostKind.STEP, caller, False), take(host.name, caller), NONE)
     groups = Groups(name, caller_name)
     texts = [

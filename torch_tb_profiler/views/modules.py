@@ -5,9 +5,10 @@ import numpy as np
 from torch_tb_profiler.analysis.core.paths import depths
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.host.flames import Stacks, flame
-from torch_tb_profiler.analysis.host.modules import MAX_LEVELS, module_name, module_tree
+from torch_tb_profiler.analysis.host.modules import MAX_LEVELS, module_tree
 from torch_tb_profiler.arrays import NONE, Ints, take
-from torch_tb_profiler.trace.model import HostKind, Tag, Trace
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.trees import nearest
 from torch_tb_profiler.views.table import Json, Table, TextColumn, us
 
@@ -50,7 +51,7 @@ def module_table(scope: Scope, tag: Tag) -> Table:
         "parent": take(np.argsort(order), tree.parent),
         "event": tree.slowest,
     }
-    names = [module_name(trace.names[name]) for name in trace.host.name[tree.first].tolist()]
+    names = [trace.bare_name(name) for name in trace.host.name[tree.first].tolist()]
     return Table({"name": TextColumn.of(names)} | columns)[order]
 
 
@@ -112,7 +113,7 @@ def flame_reply(scope: Scope, stacks: Stacks, by_device: bool) -> Json:
     shown = slice(_MOST_FLAME_NODES)
     names, name = np.unique(found.name[shown], return_inverse=True)
     return {
-        "names": [module_name(scope.trace.names[index])[:300] for index in names.tolist()],
+        "names": [scope.trace.bare_name(index)[:300] for index in names.tolist()],
         "name": name.tolist(),
         "parent": found.parent[shown].tolist(),
         "calls": found.calls[shown].tolist(),

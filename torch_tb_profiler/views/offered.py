@@ -1,7 +1,8 @@
 """Which views a trace has data for."""
 
 from torch_tb_profiler.analysis.host.operators import is_operator
-from torch_tb_profiler.trace.model import DeviceKind, HostKind, Tag, Trace
+from torch_tb_profiler.trace.meanings import DeviceKind, HostKind, Tag
+from torch_tb_profiler.trace.model import Trace
 
 
 def offered_views(*traces: Trace) -> list[str]:

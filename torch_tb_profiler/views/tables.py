@@ -63,7 +63,7 @@ def _modules(scope: Scope) -> Table:
 def _collectives(scope: Scope) -> Table:
     found = collectives(scope.trace)
     columns: dict[str, Column] = {
-        "name": TextColumn(found.kind, [kind.name for kind in found.kinds]),
+        "name": TextColumn(found.kind, [kind.name.text for kind in found.kinds]),
         "step": TextColumn(found.step(scope.steps), scope.steps.names),
         "group": TextColumn(found.kind, [kind.group for kind in found.kinds]),
         "group_size": np.array([kind.group_size for kind in found.kinds], np.float64)[found.kind],

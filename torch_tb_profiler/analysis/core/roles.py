@@ -9,7 +9,8 @@ from torch_tb_profiler.analysis.core.intervals import Intervals, union
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.arrays import Ints, Mask
-from torch_tb_profiler.trace.model import DeviceKind, HostKind, Tag, TimedEvents, Trace
+from torch_tb_profiler.trace.meanings import DeviceKind, HostKind, Tag
+from torch_tb_profiler.trace.model import TimedEvents, Trace
 
 
 class Role(Enum):

@@ -10,7 +10,8 @@ from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.steps import Steps, find_steps
 from torch_tb_profiler.arrays import NONE, Ints, Mask, lookup, ratio, take
 from torch_tb_profiler.errors import NotFoundError, UsageError
-from torch_tb_profiler.trace.model import DeviceKind, Trace
+from torch_tb_profiler.trace.meanings import DeviceKind
+from torch_tb_profiler.trace.model import Trace
 
 
 @dataclass(frozen=True)

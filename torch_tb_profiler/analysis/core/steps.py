@@ -13,7 +13,8 @@ import numpy as np
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.arrays import NONE, Ints, Mask, take
 from torch_tb_profiler.errors import NotFoundError
-from torch_tb_profiler.trace.model import HostKind, Tag, TimedEvents, Trace
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import TimedEvents, Trace
 from torch_tb_profiler.trace.trees import outermost
 
 _COMPLETE_SHARE = 0.8
@@ -75,9 +76,9 @@ def find_steps(trace: Trace, marker: str | None) -> Steps:
     if not len(rows):
         return _whole_trace(trace)
     rows, end = _apart(host, rows)
-    names = [trace.names[name].partition("#")[2] for name in host.name[rows]] if by_profiler else range(len(rows))
+    names = map(trace.bare_name, host.name[rows].tolist()) if by_profiler else map(str, range(len(rows)))
     start = host.start[rows]
-    steps, owned = _extended(trace, Steps(_distinct(map(str, names)), start, end, start, end, rows))
+    steps, owned = _extended(trace, Steps(_distinct(names), start, end, start, end, rows))
     kept = np.flatnonzero(steps.host_end > steps.host_start)  # A step that never ended takes no time.
     if not len(kept):
         return replace(_whole_trace(trace), dropped=len(steps))

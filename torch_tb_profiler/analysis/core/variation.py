@@ -7,7 +7,7 @@ import numpy as np
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.arrays import Array, Ints
-from torch_tb_profiler.trace.model import Tag
+from torch_tb_profiler.trace.meanings import Tag
 
 FEWEST_STEPS = 3
 """Fewer cannot tell a habit from chance."""

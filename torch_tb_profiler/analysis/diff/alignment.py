@@ -11,7 +11,8 @@ from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.arrays import NONE, Ints, rows_by, spread, take
 from torch_tb_profiler.errors import NotFoundError
-from torch_tb_profiler.trace.model import HostKind, Tag, Trace
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.trees import nearest
 
 # Above this, matching passes over very common names, or else it would take quadratic time.

@@ -9,7 +9,7 @@ from torch_tb_profiler.analysis.core.roles import breakdown
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.variation import FEWEST_STEPS, step_noise_ns, usual
 from torch_tb_profiler.analysis.gpu.kernels import kernel_stats
-from torch_tb_profiler.analysis.host.modules import module_name, module_tag, module_tree
+from torch_tb_profiler.analysis.host.modules import module_tag, module_tree
 from torch_tb_profiler.analysis.host.operators import Grouping, operator_stats
 from torch_tb_profiler.arrays import Array, Floats, Groups, Mask
 
@@ -70,7 +70,7 @@ def _per_step(scope: Scope, subject: Subject) -> dict[str, list[float]]:
         )
         names = trace.host.name[tree.first[by_name.first]]
         figures = [by_name.sum(values) for values in (tree.calls, host_ns, device_ns)]
-    texts = (module_name(trace.names[name]) for name in names.tolist())
+    texts = (trace.bare_name(name) for name in names.tolist())
     return dict(zip(texts, (np.column_stack(figures) / scope.step_count).tolist(), strict=True))
 
 

@@ -1,6 +1,5 @@
 """Where one GPU's time goes. Each instant is compute, else communication, else a copy, else idle."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,25 +9,9 @@ from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.gpu.utilization import events_of
-from torch_tb_profiler.arrays import Groups, Ints, Mask, take
-from torch_tb_profiler.trace.model import DeviceKind, Trace
-
-# The first match wins: attention and convolution kernels often have "gemm" in their names.
-_FAMILIES = {
-    family: re.compile(pattern, re.IGNORECASE)
-    for family, pattern in {
-        "Attention": r"^(?!triton_(poi|red|per))(.*(flash|fmha|attention|attn|sdpa|BatchPrefill|BatchDecode|mla_))",
-        "Triton": r"^triton_",
-        "Embedding": r"embedding",
-        "Convolution": r"conv(?!ert)|[wd]grad|fprop|winograd|igemm_|implicit_gemm|scudnn|im2col|col2im|miopenSp3",
-        "GEMM": r"(?<!fb)gemm|gemv|nvjet|Cijk_|matmul|marlin|splitKreduce|fused_moe|^bmm_|wvSplitK",
-        "Reduction": r"reduce|softmax|norm|bn_[fb]w|pool|nll_loss|scan|topk|sort|RowwiseMoments",
-        "Elementwise": r"elementwise|multi_tensor_apply|CatArray|fill|act_and_mul|dropout|TensorOp|SubTensorOp",
-    }.items()
-}
-COMMUNICATION = "Communication"
-FAMILIES = [*_FAMILIES, "Other", COMMUNICATION]
-_COPY_KERNEL = re.compile(r"__amd_rocclr_copy|MEMORY_COPY_")
+from torch_tb_profiler.arrays import Groups, Ints
+from torch_tb_profiler.trace.meanings import DeviceKind
+from torch_tb_profiler.trace.model import Trace
 
 
 @dataclass(frozen=True)
@@ -46,17 +29,9 @@ class Busy:
 
 
 @memoised
-def is_copy(trace: Trace) -> Mask:
-    """Older ROCm runs its copies as kernels."""
-    is_named = trace.by_name(trace.device.name, lambda name: _COPY_KERNEL.match(name) is not None, np.bool_)
-    found: Mask = (trace.device.kind == DeviceKind.COPY) | is_named
-    return found
-
-
-@memoised
 def busy(trace: Trace, device: int) -> Busy:
     rows = events_of(trace, device)
-    works = rows[~is_copy(trace)[rows]]
+    works = rows[trace.device.kind[rows] != DeviceKind.COPY]
     computes = works[~trace.device.is_communication[works]]
     return Busy(*(time_of(trace.device, events) for events in (computes, works, rows)))
 
@@ -73,23 +48,9 @@ def device_kernels(scope: Scope, device: int) -> Ints:
     return np.compress(scope.trace.device.device[scope.kernels] == device, scope.kernels)
 
 
-def _family(name: str) -> int:
-    return next((index for index, pattern in enumerate(_FAMILIES.values()) if pattern.search(name)), len(_FAMILIES))
-
-
-@memoised
-def families(trace: Trace) -> Ints:
-    """Per device event, an index into FAMILIES. It goes by the kernel's name, then by its operator's."""
-    device = trace.device
-    family = trace.by_name(device.name, _family, np.int64)
-    unknown = np.flatnonzero((family == len(_FAMILIES)) & (device.operator >= 0))
-    family[unknown] = trace.by_name(take(trace.host.name, device.operator[unknown]), _family, np.int64)
-    family[device.is_communication] = FAMILIES.index(COMMUNICATION)
-    return family
-
-
 def family_times(scope: Scope, device: int) -> tuple[Ints, Ints, Ints]:
     """The families that occur, with their calls and time."""
     rows = device_kernels(scope, device)
-    groups = Groups(family := families(scope.trace)[rows])
+    family = scope.trace.device.family[rows]
+    groups = Groups(family)
     return family[groups.first], groups.size, groups.sum(scope.trace.device.duration(rows))

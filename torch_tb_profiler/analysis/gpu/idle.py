@@ -17,7 +17,8 @@ from torch_tb_profiler.analysis.host.places import Place, is_annotated_place, pl
 from torch_tb_profiler.analysis.host.stacks import is_user_frame
 from torch_tb_profiler.analysis.ranks.collectives import is_waiting
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, sum_by, take
-from torch_tb_profiler.trace.model import HostKind, Tag, Trace, Tree
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import Trace, Tree
 from torch_tb_profiler.trace.trees import nearest
 
 # An operator that launches nothing and takes longer than this is computing, not just making a view.

@@ -1,6 +1,5 @@
 """How work reaches one GPU: how far the host runs ahead, and how fast copies go."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +7,12 @@ import numpy as np
 from torch_tb_profiler.analysis.core.intervals import StepFunction, stacked
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.busy import device_kernels, is_copy
+from torch_tb_profiler.analysis.gpu.busy import device_kernels
 from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, ratio
+from torch_tb_profiler.trace.meanings import DeviceKind
 
 TINY_NS = 10_000
 """A kernel that runs for less than this costs the host about as much to launch as it costs the GPU to run."""
-
-_DIRECTIONS = {"HtoD": "Host to device", "DtoH": "Device to host", "DtoD": "Device to device", "PtoP": "Peer to peer"}
-_DIRECTION = re.compile(r"([HDP])(?:ost|evice|eer)?_?(?:to|To|TO_|2)([HDP])")
 
 
 @dataclass(frozen=True)
@@ -47,8 +44,8 @@ def launches(scope: Scope, device: int) -> Launches:
 class Copies:
     """One entry per direction and kind of host memory. Sizes are NaN where they were not recorded."""
 
-    direction: list[str]
-    host_memory: list[str]
+    direction: Ints
+    host_memory: Ints
     slowest: Ints
     calls: Ints
     size_bytes: Floats
@@ -56,23 +53,16 @@ class Copies:
     gb_per_s: Floats
 
 
-def _route(name: str) -> tuple[str, str]:
-    found = _DIRECTION.search(name)
-    direction = _DIRECTIONS.get(f"{found[1]}to{found[2]}", "Other") if found else "Other"
-    return direction, next((memory for memory in ("Pageable", "Pinned") if memory in name), "")
-
-
 @memoised
 def copies(scope: Scope, device: int) -> Copies:
-    trace, events = scope.trace, scope.trace.device
-    rows = np.flatnonzero(scope.has_device & is_copy(trace) & (events.device == device))
-    ids: dict[tuple[str, str], int] = {}
-    groups = Groups(trace.by_name(events.name[rows], lambda name: ids.setdefault(_route(name), len(ids)), np.int64))
+    events = scope.trace.device
+    rows = np.flatnonzero(scope.has_device & (events.kind == DeviceKind.COPY) & (events.device == device))
+    groups = Groups(events.direction[rows], events.host_memory[rows])
     duration, is_sized = events.duration(rows), events.copied_bytes[rows] != NONE
     size_bytes = np.where(groups.any(is_sized), groups.sum(events.copied_bytes[rows].clip(0)), np.nan)
     return Copies(
-        direction=[direction for direction, _ in ids],
-        host_memory=[memory for _, memory in ids],
+        direction=events.direction[rows[groups.first]],
+        host_memory=events.host_memory[rows[groups.first]],
         slowest=rows[groups.argmax(duration)],
         calls=groups.size,
         size_bytes=size_bytes,

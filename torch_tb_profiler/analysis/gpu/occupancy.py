@@ -8,7 +8,7 @@ from torch_tb_profiler.analysis.gpu.busy import device_kernels
 from torch_tb_profiler.analysis.gpu.kernels import KernelStats, summed
 from torch_tb_profiler.analysis.gpu.utilization import properties
 from torch_tb_profiler.arrays import Groups
-from torch_tb_profiler.trace.model import LaunchConfig
+from torch_tb_profiler.trace.arguments import LaunchConfig
 from torch_tb_profiler.trace.occupancy import Occupancy, occupancy
 
 

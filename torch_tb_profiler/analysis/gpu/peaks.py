@@ -19,9 +19,6 @@ class Peaks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     source: str = "TORCH_PROFILER_PEAKS"
 
 
-PRECISIONS = {"double": "fp64", "float": "fp32", "half": "fp16", "bfloat16": "fp16", "float8": "fp8"}
-PRECISIONS |= {"signedchar": "int8", "int8": "int8"}
-
 _A100 = {"fp64": 19.5, "fp32": 19.5, "tf32": 156, "fp16": 312, "int8": 624}
 _HOPPER = {"fp64": 67, "fp32": 67, "tf32": 494.5, "fp16": 989.5, "fp8": 1979, "int8": 1979}
 _HOPPER_NVL = {"fp64": 60, "fp32": 60, "tf32": 417.5, "fp16": 835.5, "fp8": 1670.5, "int8": 1670.5}

@@ -13,7 +13,8 @@ from torch_tb_profiler.analysis.gpu.busy import busy
 from torch_tb_profiler.analysis.gpu.utilization import events_of
 from torch_tb_profiler.analysis.host.places import called_operators
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, take
-from torch_tb_profiler.trace.model import DeviceKind, HostKind, Tag, Trace
+from torch_tb_profiler.trace.meanings import CopyDirection, HostMemory
+from torch_tb_profiler.trace.model import DeviceEvents, Trace
 from torch_tb_profiler.trace.trees import outermost
 
 
@@ -32,24 +33,20 @@ class Syncs:
     """Whether it copies pageable memory to the device."""
 
 
-def pageable_copies(trace: Trace, direction: str) -> Mask:
-    """Per device event. ROCm does not say whether host memory is pinned."""
-    is_named = trace.by_name(trace.device.name, lambda name: "Pageable" in name and direction in name, np.bool_)
-    found: Mask = is_named & (trace.device.kind == DeviceKind.COPY)
+def is_pageable_upload(events: DeviceEvents) -> Mask:
+    found: Mask = (events.host_memory == HostMemory.PAGEABLE) & (events.direction == CopyDirection.HOST_TO_DEVICE)
     return found
 
 
 @memoised
 def syncs(trace: Trace, device: int) -> Syncs:
     host, events = trace.host, trace.device
-    is_blocking = trace.tagged(Tag.SYNC) & (host.kind == HostKind.LAUNCH)
-    is_blocking[events.launch[pageable_copies(trace, "") & (events.launch != NONE)]] = True
-    calls = np.flatnonzero(outermost(host, is_blocking))
+    calls = np.flatnonzero(outermost(host, host.is_blocking))
     operator = take(called_operators(trace), calls)
     sites = Groups(event := np.where(operator == NONE, calls, operator))
     start, end = sites.min(host.start[calls]), sites.max(host.end[calls])
     waited_ns = sites.sum(busy(trace, device).at_all.within(host.start[calls], host.end[calls]))
-    uploads = events.launch[pageable_copies(trace, "HtoD")]
+    uploads = events.launch[is_pageable_upload(events)]
 
     order = np.argsort(start, kind="stable")
     # Once the device's work is over nothing can be held up, as with the profiler's own last sync.

@@ -8,9 +8,9 @@ from torch_tb_profiler.analysis.core.intervals import StepFunction, stacked
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.tensor_cores import uses_tensor_cores
 from torch_tb_profiler.arrays import Floats, Ints, rows_by
-from torch_tb_profiler.trace.model import DeviceKind, DeviceProperties, Trace
+from torch_tb_profiler.trace.meanings import DeviceKind
+from torch_tb_profiler.trace.model import DeviceProperties, Trace
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _summary(scope: Scope, device: int) -> GpuSummary:
         sm_efficiency=float(over_time.sm_efficiency.mean(*window)[0]) if over_time.sm_efficiency else None,
         occupancy=_weighted_mean(config_column(trace, "occupancy_percent", kernels) / 100, inside_ns),
         tensor_core_share=_weighted_mean(
-            uses_tensor_cores(trace)[selected].astype(float), trace.device.duration(selected)
+            trace.device.uses_tensor_cores[selected].astype(float), trace.device.duration(selected)
         ),
     )
 

@@ -11,7 +11,7 @@ from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.host.stacks import is_user_frame
 from torch_tb_profiler.analysis.ranks.collectives import is_waiting
 from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, take
-from torch_tb_profiler.trace.model import DeviceKind, HostKind, Tag
+from torch_tb_profiler.trace.meanings import DeviceKind, HostKind, Tag
 
 _NAMES_PER_KIND = 60
 _EXPLAINS = 0.5

@@ -9,7 +9,8 @@ from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.paths import ROOT, merged, path_ids
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.arrays import NONE, Ints, Mask, sum_by, take
-from torch_tb_profiler.trace.model import HostKind, Tag, Tree
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import Tree
 from torch_tb_profiler.trace.trees import nearest, outermost, subtree_sums
 
 

@@ -10,9 +10,9 @@ from torch_tb_profiler.analysis.core.paths import ROOT, depths, merged, path_ids
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.host.operators import device_time
 from torch_tb_profiler.arrays import NONE, Ints, Mask, lookup, running_sum, sum_by, take
-from torch_tb_profiler.trace.model import HostKind, Tag, Trace
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.trees import nearest
-from torch_tb_profiler.trace.vocabulary import LIGHTNING_HOOK_PREFIX, LIGHTNING_MODULE_PREFIX, MODULE_PREFIX
 
 MAX_LEVELS = 100
 """Calls that nest more deeply count as part of their ancestor at this level."""
@@ -36,10 +36,6 @@ class ModuleTree:
     backward_device_ns: Ints
     backward_host_own_ns: Ints
     backward_device_own_ns: Ints
-
-
-def module_name(name: str) -> str:
-    return name.removeprefix(MODULE_PREFIX).removeprefix(LIGHTNING_MODULE_PREFIX).removeprefix(LIGHTNING_HOOK_PREFIX)
 
 
 def module_tag(trace: Trace) -> Tag:

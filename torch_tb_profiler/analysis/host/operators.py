@@ -11,10 +11,10 @@ import numpy as np
 
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.tensor_cores import is_listed, uses_tensor_cores
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, running_sum, sum_by, take
 from torch_tb_profiler.trace.inputs import shapes_text
-from torch_tb_profiler.trace.model import HostKind, Trace
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.trees import subtree_sums
 
 
@@ -40,7 +40,7 @@ class DeviceTime:
 @memoised
 def device_time(trace: Trace, tensor_cores_only: bool) -> DeviceTime:
     host, device = trace.host, trace.device
-    duration = device.duration() * (uses_tensor_cores(trace) if tensor_cores_only else 1)
+    duration = device.duration() * (trace.device.uses_tensor_cores if tensor_cores_only else 1)
     owner = np.where(device.operator == NONE, take(host.parent, device.anchor), device.operator)
     anchored_ns = sum_by(device.anchor, duration, len(host))
     return DeviceTime(sum_by(owner, duration, len(host)), running_sum(anchored_ns), host.stop)
@@ -61,7 +61,7 @@ def is_annotation(trace: Trace) -> Mask:
 @memoised
 def is_eligible(trace: Trace) -> Mask:
     """Whether an event, or anything inside it, could use Tensor Cores or did."""
-    return subtree_sums(trace.host, is_listed(trace) | (device_time(trace, True).self_ns > 0)) > 0
+    return subtree_sums(trace.host, trace.tagged(Tag.TENSOR_CORE_OPERATOR) | (device_time(trace, True).self_ns > 0)) > 0
 
 
 @memoised

@@ -5,10 +5,11 @@ from enum import Enum
 import numpy as np
 
 from torch_tb_profiler.analysis.core.memo import memoised
-from torch_tb_profiler.analysis.host.modules import module_name, modules_of
+from torch_tb_profiler.analysis.host.modules import modules_of
 from torch_tb_profiler.analysis.host.stacks import source_lines
 from torch_tb_profiler.arrays import NONE, Ints, Mask, take
-from torch_tb_profiler.trace.model import HostKind, Tag, Trace
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.trees import nearest, outermost
 
 
@@ -25,7 +26,7 @@ def places(trace: Trace, place: Place, rows: Ints) -> tuple[list[str], Ints]:
         return source_lines(trace, rows)
     around = {Place.OPERATOR: called_operators, Place.MODULE: modules_of, Place.ANNOTATION: annotations_of}[place]
     names, ids = np.unique(np.append(NONE, take(trace.host.name, take(around(trace), rows))), return_inverse=True)
-    return ["", *(module_name(trace.names[name]) for name in names[1:].tolist())], ids[1:]
+    return ["", *(trace.bare_name(name) for name in names[1:].tolist())], ids[1:]
 
 
 def place_of(trace: Trace, place: Place, row: int) -> str:
@@ -38,7 +39,7 @@ def called_operators(trace: Trace) -> Ints:
     """Per host event, the operator that the program called: the outermost `aten::` one, else the innermost."""
     host = trace.host
     is_operator = host.kind == HostKind.OPERATOR
-    is_aten = is_operator & trace.by_name(host.name, lambda name: name.startswith("aten::"), np.bool_)
+    is_aten = is_operator & trace.tagged(Tag.ATEN)
     called = nearest(host.parent, outermost(host, is_aten))
     return np.where(called == NONE, nearest(host.parent, is_operator), called)
 

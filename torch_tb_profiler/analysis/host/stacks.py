@@ -1,6 +1,6 @@
 """Call stacks: the recorded `Call stack`, or else the Python frames around an event. Innermost frame first."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,36 +10,37 @@ from torch_tb_profiler.analysis.core.paths import ROOT, path_ids
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.host.operators import Grouping, OperatorStats, members, shapes, summed
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, take
-from torch_tb_profiler.trace.model import Tag, Trace
+from torch_tb_profiler.trace.meanings import Tag
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.trees import nearest
-from torch_tb_profiler.trace.vocabulary import MODULE_PREFIX
-
-_SOURCE_LINE = re.compile(r".+\(\d+\): ")
-_FRAMEWORK = re.compile(
-    r"(.*[/\\])?(torch|lightning|pytorch_lightning|triton|python3[.\d]*(?![/\\]\w+-packages))[/\\]"
-    r"|(contextlib|threading|functools|runpy|typing)\.py|<(string|frozen)"
-)
 
 
 def stack_of(trace: Trace, row: int) -> list[str]:
-    if recorded := trace.call_stacks[trace.host.call_stack[row]]:
-        return str.split(recorded, ";")
-    frames, frame = [], trace.host.frame[row]
+    return [frame for frame, _ in _frames_of(trace, row)]
+
+
+def _code_of(trace: Trace, row: int) -> list[str]:
+    """The stack without its modules, unless it has nothing else."""
+    return [frame for frame, is_module in _frames_of(trace, row) if not is_module] or stack_of(trace, row)
+
+
+def _frames_of(trace: Trace, row: int) -> Iterator[tuple[str, bool]]:
+    """Each frame, and whether it stands for a module."""
+    recorded = trace.call_stacks[trace.host.call_stack[row]]
+    for position, text in enumerate(recorded.frames):
+        yield text, position in recorded.module_positions
+    frame = NONE if recorded.frames else trace.host.frame[row]
     while frame != NONE:
-        frames.append(trace.names[trace.frames.name[frame]])
+        name = trace.frames.name[frame]
+        yield trace.names[name], bool(trace.name_tags[name] & Tag.MODULE)
         frame = trace.frames.parent[frame]
-    return frames
-
-
-def _is_user_code(frame: str) -> bool:
-    return _SOURCE_LINE.match(frame) is not None and _FRAMEWORK.match(frame) is None
 
 
 def source_lines(trace: Trace, rows: Ints) -> tuple[list[str], Ints]:
     """For each host event, the innermost frame outside PyTorch, as an id into the texts. Id 0 is "unknown"."""
     texts = {"": 0}
     recorded, recorded_id = np.unique(take(trace.host.call_stack, rows, 0), return_inverse=True)
-    lines = (next(filter(_is_user_code, trace.call_stacks[stack].split(";")), "") for stack in recorded.tolist())
+    lines = (trace.call_stacks[stack].user_line for stack in recorded.tolist())
     found = np.array([texts.setdefault(line, len(texts)) for line in lines], np.int64)[recorded_id]
 
     frame = take(_user_frames(trace), take(trace.host.frame, rows))
@@ -52,7 +53,7 @@ def source_lines(trace: Trace, rows: Ints) -> tuple[list[str], Ints]:
 
 @memoised
 def is_user_frame(trace: Trace) -> Mask:
-    return trace.by_name(trace.frames.name, _is_user_code, np.bool_)
+    return trace.names_tagged(Tag.USER_CODE)[trace.frames.name]
 
 
 @memoised
@@ -80,13 +81,10 @@ def stack_stats(scope: Scope, grouping: Grouping, name: str, shape: str | None) 
     has_stack = (recorded > 0) | (frame != NONE)
     path = take(_code_paths(trace), frame[has_stack], ROOT)
     stats = summed(trace, rows[has_stack], Groups(recorded[has_stack], path))
-    stacks = (stack_of(trace, row) for row in stats.slowest.tolist())
-    return StackStats(
-        stats, [[line for line in stack if not line.startswith(MODULE_PREFIX)] or stack for stack in stacks]
-    )
+    return StackStats(stats, [_code_of(trace, row) for row in stats.slowest.tolist()])
 
 
 @memoised
 def _code_paths(trace: Trace) -> Ints:
     """Modules are left out, or each of a model's layers would have a stack of its own."""
-    return path_ids(trace.frames, (trace.name_tags & int(Tag.MODULE) == 0)[trace.frames.name])
+    return path_ids(trace.frames, ~trace.names_tagged(Tag.MODULE)[trace.frames.name])

@@ -9,7 +9,8 @@ from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.host.places import Place, places
 from torch_tb_profiler.analysis.memory.blocks import blocks, changes, curve, initial_bytes
 from torch_tb_profiler.arrays import NONE, Groups, Ints, running_sum, sum_by, take
-from torch_tb_profiler.trace.model import HostKind, Trace
+from torch_tb_profiler.trace.meanings import HostKind
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.trees import nearest
 
 Window = tuple[int, int]

@@ -9,13 +9,14 @@ from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.ranks.collectives import CollectiveKind
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, ratio
+from torch_tb_profiler.trace.meanings import Operation
 
 # The bytes that cross the busiest link per byte of message, on n ranks. It is 1 for the others.
-_BUS_FACTORS: dict[str, Callable[[int], float]] = {
-    "all_reduce": lambda n: 2 * (n - 1) / n,
-    "all_gather": lambda n: (n - 1) / n,
-    "reduce_scatter": lambda n: (n - 1) / n,
-    "all_to_all": lambda n: (n - 1) / n,
+_BUS_FACTORS: dict[Operation, Callable[[int], float]] = {
+    Operation.ALL_REDUCE: lambda n: 2 * (n - 1) / n,
+    Operation.ALL_GATHER: lambda n: (n - 1) / n,
+    Operation.REDUCE_SCATTER: lambda n: (n - 1) / n,
+    Operation.ALL_TO_ALL: lambda n: (n - 1) / n,
 }
 
 
@@ -54,6 +55,6 @@ def bandwidths(job: Job) -> Bandwidths:
 
 
 def _bus_factor(kind: CollectiveKind) -> float:
-    if kind.operation not in _BUS_FACTORS:
+    if kind.name.operation not in _BUS_FACTORS:
         return 1
-    return _BUS_FACTORS[kind.operation](kind.group_size) if kind.group_size else np.nan
+    return _BUS_FACTORS[kind.name.operation](kind.group_size) if kind.group_size else np.nan

@@ -1,6 +1,5 @@
 """One rank's collectives: its `nccl:` and similar ranges, and communication kernels that lie in no such range."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,46 +8,21 @@ from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.steps import Steps
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, lookup, take
+from torch_tb_profiler.trace.arguments import Message
 from torch_tb_profiler.trace.inputs import parse_inputs
-from torch_tb_profiler.trace.model import HostKind, Message, Tag, Trace
+from torch_tb_profiler.trace.meanings import CollectiveName, HostKind, Operation, Tag
+from torch_tb_profiler.trace.model import DeviceRows, HostRows, Trace
 from torch_tb_profiler.trace.trees import nearest, outermost
-
-# The first match wins.
-_OPERATIONS = {
-    operation: re.compile(pattern, re.IGNORECASE)
-    for operation, pattern in {
-        "barrier": r"barrier",
-        "all_reduce": r"all_?reduce|cross_device_reduce",
-        "reduce_scatter": r"reduce_?scatter",
-        "all_gather": r"all_?gather",
-        "all_to_all": r"all_?to_?all",
-        "broadcast": r"broadcast",
-        "send": r":send",
-        "recv": r":recv",
-    }.items()
-}
-_WRAPPER = re.compile(r"_?c10d(_functional)?::|record_param_comms")
-_KERNEL_NAME = re.compile(r"(?:void )?([\w:]+)")
 
 
 @dataclass(frozen=True)
 class CollectiveKind:
-    name: str
-    """Such as `nccl:all_reduce`."""
+    name: CollectiveName
     group: str
     """The process group's name, or empty if it is not recorded."""
     group_size: int | None
     first_rank: int | None
     """Tells apart the groups that a split leaves with one name."""
-
-    @property
-    def operation(self) -> str:
-        return next((operation for operation, pattern in _OPERATIONS.items() if pattern.search(self.name)), "")
-
-    @property
-    def backend(self) -> str:
-        prefix, colon, rest = self.name.partition(":")
-        return prefix if colon and not rest.startswith(":") else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +37,8 @@ class Collectives:
     start: Ints
     end: Ints
     """Those of its kernels or, without any, of its host range."""
-    host: Ints
-    kernel: Ints
+    host: HostRows
+    kernel: DeviceRows
     input_bytes: Ints
     message_bytes: Ints
     """As nccl-tests counts it: the output of an all-gather, and otherwise the input."""
@@ -90,9 +64,7 @@ class Collectives:
 
 def is_waiting(trace: Trace) -> Mask:
     """Per host event: whether it is a collective, or an operator that only issues one or waits for it."""
-    is_wrapper = trace.by_name(trace.host.name, lambda name: _WRAPPER.match(name) is not None, np.bool_)
-    found: Mask = is_wrapper | trace.tagged(Tag.COLLECTIVE)
-    return found
+    return trace.tagged(Tag.COLLECTIVE | Tag.COLLECTIVE_WRAPPER)
 
 
 @memoised
@@ -137,48 +109,46 @@ def _described(trace: Trace, row: Ints, kernel: Ints, issued: Ints, start: Ints,
         values = (kinds.setdefault(kind, len(kinds)), *sizes, recorded.sequence)
         described.append([NONE if value is None or value >= 2**62 else value for value in values])
     kind_id, input_bytes, message_bytes, sequence = np.array(described, np.int64).reshape(-1, 4)[alike.of_row].T.copy()
-    numbers = _step_numbers(trace, issued)
-    is_launched = (row != NONE) | (take(device.anchor, kernel) != NONE)
     return Collectives(
-        list(kinds),
-        kind_id,
-        issued,
-        is_launched,
-        start,
-        end,
-        row,
-        kernel,
-        input_bytes,
-        message_bytes,
-        sequence,
-        numbers,
+        kinds=list(kinds),
+        kind=kind_id,
+        issued=issued,
+        is_launched=(row != NONE) | (take(device.anchor, kernel) != NONE),
+        start=start,
+        end=end,
+        host=row,
+        kernel=kernel,
+        input_bytes=input_bytes,
+        message_bytes=message_bytes,
+        sequence=sequence,
+        step_number=_step_numbers(trace, issued),
     )
 
 
-def _name(trace: Trace, host_name: int, kernel_name: int) -> str:
+def _name(trace: Trace, host_name: int, kernel_name: int) -> CollectiveName:
     """A kernel outside any range goes by its operator's name if that says what it does, else by its own."""
-    name = trace.names[host_name] if host_name != NONE else ""
-    if kernel_name == NONE or any(pattern.search(name) for pattern in _OPERATIONS.values()):
-        return name
-    found = _KERNEL_NAME.match(trace.names[kernel_name])
-    return found[1] if found else trace.names[kernel_name]
+    of_host = trace.collective_names.get(host_name)
+    if of_host and (kernel_name == NONE or of_host.operation is not Operation.OTHER):
+        return of_host
+    return trace.collective_names[kernel_name]
 
 
-def _kind(trace: Trace, name: str, message: Message) -> CollectiveKind:
+def _kind(trace: Trace, name: CollectiveName, message: Message) -> CollectiveKind:
     ranks = message.group_ranks or trace.metadata.group_ranks.get(message.group, ())
     size = message.group_size or len(ranks) or trace.metadata.world_size
     return CollectiveKind(name, message.group, size, min(ranks, default=None))
 
 
 def _sizes(kind: CollectiveKind, message: Message, shapes_bytes: int | None) -> tuple[int | None, int | None]:
-    input_bytes = shapes_bytes if message.bytes_in is None else message.bytes_in
-    if kind.operation != "all_gather" or input_bytes is None:
+    recorded_bytes = message.bytes_of(message.elements_in)
+    input_bytes = shapes_bytes if recorded_bytes is None else recorded_bytes
+    if kind.name.operation != Operation.ALL_GATHER or input_bytes is None:
         return input_bytes, input_bytes
-    return input_bytes, message.bytes_out or input_bytes * (kind.group_size or 1)
+    return input_bytes, message.bytes_of(message.elements_out) or input_bytes * (kind.group_size or 1)
 
 
 def _step_numbers(trace: Trace, time: Ints) -> Ints:
     rows = np.flatnonzero(trace.host.kind == HostKind.STEP)
     rows = rows[np.argsort(trace.host.start[rows], kind="stable")]
-    numbers = trace.by_name(trace.host.name[rows], lambda name: int(name.partition("#")[2][-18:]), np.int64)
+    numbers = np.array([int(trace.bare_name(name)[-18:]) for name in trace.host.name[rows].tolist()], np.int64)
     return take(numbers, np.searchsorted(trace.host.start[rows], time, "right") - 1)

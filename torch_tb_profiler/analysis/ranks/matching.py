@@ -1,6 +1,5 @@
 """Finds the same collective on several ranks, by sequence number or by order. No clock is consulted."""
 
-import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -8,8 +7,9 @@ import numpy as np
 
 from torch_tb_profiler.analysis.ranks.collectives import CollectiveKind, Collectives
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask
+from torch_tb_profiler.trace.meanings import Operation
 
-_PEERS = re.compile(r"(\d+) ?(->|<-) ?(\d+)")
+_TRANSFERS = (Operation.SEND, Operation.RECV)
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,12 @@ def match(ranks: Sequence[Collectives]) -> Matching:
     series_ids, sizes, sequences = [], [], []
     for index, rank in enumerate(ranks):
         keys = [ids.setdefault(_series(kind, index, len(ranks)), len(ids)) for kind in rank.kinds]
-        operation = np.array([kind.operation for kind in rank.kinds], str)[rank.kind]
+        operation = np.array([kind.name.operation for kind in rank.kinds], np.int64)[rank.kind]
         series_ids.append(np.array(keys, np.int64)[rank.kind])
         # Gloo's threads may start two of DDP's buckets in either order. Their sizes tell them apart.
-        sizes.append(np.where(operation == "all_reduce", rank.input_bytes, NONE))
+        sizes.append(np.where(operation == Operation.ALL_REDUCE, rank.input_bytes, NONE))
         # The two ends of a transfer count separately.
-        sequences.append(np.where(np.isin(operation, ["send", "recv"]), NONE, rank.sequence))
+        sequences.append(np.where(np.isin(operation, _TRANSFERS), NONE, rank.sequence))
     series, sequence = Groups(np.concatenate(series_ids), np.concatenate(sizes)), np.concatenate(sequences)
     on_rank, step = Groups(series.of_row, position), joined(ranks, "step_number")
 
@@ -66,11 +66,11 @@ def match(ranks: Sequence[Collectives]) -> Matching:
 
 def _series(kind: CollectiveKind, position: int, rank_count: int) -> Hashable:
     """Equal for the collectives that ranks issue in the same order."""
-    group = (kind.backend, kind.group, kind.first_rank)
-    if kind.operation not in ("send", "recv"):
+    group = (kind.name.backend, kind.group, kind.first_rank)
+    if kind.name.operation not in _TRANSFERS:
         return group, kind.name
-    if peers := _PEERS.search(kind.name):
-        return group, *(peers.group(1, 3) if peers[2] == "->" else peers.group(3, 1))
+    if kind.name.peers:
+        return group, kind.name.peers
     if rank_count == kind.group_size == 2:
-        return group, position if kind.operation == "send" else 1 - position
+        return group, position if kind.name.operation == Operation.SEND else 1 - position
     return group, kind.name, position  # Its peer is unknown.

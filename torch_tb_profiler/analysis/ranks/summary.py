@@ -12,7 +12,8 @@ from torch_tb_profiler.analysis.gpu.utilization import events_by_device, propert
 from torch_tb_profiler.analysis.host.costs import StepCosts, step_costs
 from torch_tb_profiler.analysis.ranks.collectives import Collectives, collectives, is_waiting
 from torch_tb_profiler.arrays import Ints
-from torch_tb_profiler.trace.model import DeviceKind, DeviceProperties, HostKind, Tag, Trace
+from torch_tb_profiler.trace.meanings import DeviceKind, HostKind, Tag
+from torch_tb_profiler.trace.model import DeviceProperties, Trace
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,11 +13,11 @@ import numpy as np
 from torch_tb_profiler.analysis.ranks.collectives import Collectives, collectives
 from torch_tb_profiler.analysis.ranks.matching import joined, match
 from torch_tb_profiler.arrays import Floats, Ints, Mask
+from torch_tb_profiler.trace.meanings import Operation
 from torch_tb_profiler.trace.model import Trace
 
 # Their sender may be done long before their receiver begins.
-_ONE_SIDED = ("send", "recv", "broadcast")
-_ON_HOST = ("gloo", "mpi", "ucc")
+_ONE_SIDED = (Operation.SEND, Operation.RECV, Operation.BROADCAST)
 _TOLERANCE_NS = 100_000
 _MIN_SAMPLES = 3
 
@@ -68,8 +68,8 @@ def align(traces: Sequence[Trace], method: ClockMethod | None = None) -> list[Cl
 
 def _ends_together(rank: Collectives) -> Mask:
     """Without its kernel, an NCCL range shows only when the work was enqueued."""
-    is_mutual = np.array([kind.operation not in _ONE_SIDED for kind in rank.kinds], bool)
-    is_on_host = np.array([kind.backend in _ON_HOST for kind in rank.kinds], bool)
+    is_mutual = np.array([kind.name.operation not in _ONE_SIDED for kind in rank.kinds], bool)
+    is_on_host = np.array([kind.name.runs_on_host for kind in rank.kinds], bool)
     found: Mask = is_mutual[rank.kind] & (rank.has_kernel | is_on_host[rank.kind])
     return found
 

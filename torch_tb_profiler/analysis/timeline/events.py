@@ -7,7 +7,8 @@ import numpy as np
 
 from torch_tb_profiler.analysis.core.roles import Role
 from torch_tb_profiler.arrays import Ints
-from torch_tb_profiler.trace.model import DeviceKind, HostKind, MarkKind, Tag, TimedEvents, Trace
+from torch_tb_profiler.trace.meanings import DeviceKind, HostKind, MarkKind, Tag
+from torch_tb_profiler.trace.model import TimedEvents, Trace
 
 
 class EventSource(Enum):

@@ -10,7 +10,8 @@ from torch_tb_profiler.analysis.ranks.matching import joined, match
 from torch_tb_profiler.analysis.timeline.events import EventId, EventSource
 from torch_tb_profiler.analysis.timeline.tracks import layout
 from torch_tb_profiler.arrays import NONE, Ints, take
-from torch_tb_profiler.trace.model import HostKind, Trace, Tree
+from torch_tb_profiler.trace.meanings import HostKind
+from torch_tb_profiler.trace.model import Trace, Tree
 
 MAX_LINKS = 100
 """A step or a graph launch has thousands of kernels. Only the longest get an arrow."""

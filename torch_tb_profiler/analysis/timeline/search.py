@@ -7,7 +7,8 @@ import numpy as np
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.timeline.events import EventId, EventSource
 from torch_tb_profiler.arrays import Ints, Mask
-from torch_tb_profiler.trace.model import Tag, Trace
+from torch_tb_profiler.trace.meanings import Tag
+from torch_tb_profiler.trace.model import Trace
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,7 @@ def search(trace: Trace, text: str) -> Matches:
     """The events whose name holds every word of `text`, in any case."""
     is_match = _matching_names(trace, text)
     # A module call is both a frame and a host event.
-    wanted = dict.fromkeys(EventSource, is_match) | {
-        EventSource.FRAMES: is_match & (trace.name_tags & int(Tag.MODULE) == 0)
-    }
+    wanted = dict.fromkeys(EventSource, is_match) | {EventSource.FRAMES: is_match & ~trace.names_tagged(Tag.MODULE)}
     rows: dict[EventSource, Ints] = {
         source: np.flatnonzero(wanted[source][source.of(trace).name]) for source in EventSource
     }

@@ -18,7 +18,8 @@ from torch_tb_profiler.analysis.timeline.curves import ByteLevels, Levels, Share
 from torch_tb_profiler.analysis.timeline.events import EventId, EventSource
 from torch_tb_profiler.analysis.timeline.lanes import Lane, pack
 from torch_tb_profiler.arrays import NONE, Ints, runs
-from torch_tb_profiler.trace.model import CPU, HostKind, MarkKind, Tag, Trace, Track
+from torch_tb_profiler.trace.meanings import HostKind, MarkKind
+from torch_tb_profiler.trace.model import CPU, Trace, Track
 
 # Old traces round to microseconds, which makes many a child outlast its parent by one.
 _ROUNDING_NS = 2000
@@ -35,7 +36,7 @@ class SliceTrack:
     """For each of `rows`."""
     start: Ints
     end: Ints
-    """The two columns of the whole source that are drawn."""
+    """The two columns of the whole table that are drawn."""
     is_secondary: bool = False
     """Whether it adds to a thread or a stream."""
     _lanes: dict[int, Lane] = field(default_factory=dict)
@@ -143,7 +144,7 @@ def _process(trace: Trace, pid: str, threads: list[AnyTrack]) -> TrackGroup:
     host, parts = trace.host, [Intervals(trace.host.start[:0], trace.host.end[:0])]
     for rows in (rows for track, rows in runs(host.track) if trace.tracks[track].pid == pid):
         is_call = host.kind[rows] >= HostKind.OPERATOR
-        is_wait = (trace.name_tags & int(Tag.SYNC) != 0)[host.name[rows]]
+        is_wait = host.is_blocking[rows]
         calls, waits = (time_of(host, np.flatnonzero(mask) + rows.start) for mask in (is_call, is_wait))
         parts.append(calls - waits)
     busy = union(np.concatenate([part.start for part in parts]), np.concatenate([part.end for part in parts]))

@@ -1,66 +1,83 @@
 """Builds the device table, and links each device event to its launch and its operator."""
 
+from torch_tb_profiler.trace.arguments import DEVICE_DETAILS, CopyArguments
+from torch_tb_profiler.trace.build.names import Names
+from torch_tb_profiler.trace.values import integer
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, lookup, take
-from torch_tb_profiler.trace.build import details
-from torch_tb_profiler.trace.decode.collect import Interner
+from torch_tb_profiler.arrays import Interner
 from torch_tb_profiler.trace.health import Note
-from torch_tb_profiler.trace.build.merge import Columns, RawEvents, reorder
-from torch_tb_profiler.trace.model import DeviceEvents, DeviceKind, HostEvents, HostKind, LaunchConfig, Metadata, Tag
+from torch_tb_profiler.trace.build.merge import RawColumns, RawEvents, reorder
+from torch_tb_profiler.trace.model import DeviceEvents
+from torch_tb_profiler.trace.meanings import DeviceKind
+from torch_tb_profiler.trace.model import HostEvents
+from torch_tb_profiler.trace.meanings import HostKind
+from torch_tb_profiler.trace.arguments import LaunchConfig
+from torch_tb_profiler.trace.model import Metadata
+from torch_tb_profiler.trace.meanings import Tag
 from torch_tb_profiler.trace.trees import nearest
 from torch_tb_profiler.trace.build.nest import outer_first
 from torch_tb_profiler.trace.occupancy import occupancy
-from torch_tb_profiler.trace.vocabulary import COMMUNICATION_KERNEL
 
 
 def build_device(
     raw: RawEvents,
-    rows: Columns,
+    rows: RawColumns,
     host: HostEvents,
-    links: Columns,
-    tags: Ints,
+    links: RawColumns,
+    names: Names,
     metadata: Metadata,
     notes: Counter[Note],
 ) -> tuple[DeviceEvents, list[LaunchConfig]]:
-    """`links` and `tags` are further columns of `host`."""
+    """`links` are further columns of `host`."""
     reorder(rows, outer_first(rows["track"], rows["start"], rows["end"], rows["position"]))
     launch = _first_with(links["correlation"], host.kind == HostKind.LAUNCH, rows["correlation"])
-    operator = _operators(rows, launch, host, links, tags)
+    operator = _operators(rows, launch, host, links, names)
     is_inside = (operator == NONE) | ((operator <= launch) & (launch < take(host.stop, operator)))
     anchor = np.where(is_inside, launch, operator)
     notes[Note.UNLINKED] += int((anchor == NONE).sum())
 
-    pids = np.array([details.integer(track.pid) or 0 for track in raw.tracks], np.int64)
+    pids = np.array([integer(track.pid) or 0 for track in raw.tracks], np.int64)
     device = np.where(rows["device"] >= 0, rows["device"], pids[rows["track"]]).clip(max=2**31 - 1).astype(np.int32)
     # ROCm records geometry and sizes on the launch.
     launch_detail = take(links["launch_detail"], launch, 0)
-    own_bytes, launched_bytes = (
-        np.take(*raw.parsed(ids, details.copied_bytes)) for ids in (rows["detail"], launch_detail)
-    )
+    own_bytes = np.take(*raw.parsed(rows["detail"], _copied_bytes))
+    launched_bytes = np.take(*raw.parsed(launch_detail, _copied_bytes))
     configs, config = _configs(raw, rows["detail"], launch_detail, device, metadata, notes)
 
-    in_collective = take(nearest(host.parent, tags & int(Tag.COLLECTIVE) != 0), anchor) >= 0
-    is_named = np.zeros(len(raw.names), bool)
-    for name in np.flatnonzero(np.bincount(rows["name"])).tolist():
-        is_named[name] = COMMUNICATION_KERNEL.search(raw.names[name]) is not None
-    is_communication = is_named[rows["name"]] | (rows["message"] > 0) | in_collective
+    kind = names.device_kinds(rows["name"], rows["kind"])
+    collective = take(nearest(host.parent, names.tagged(Tag.COLLECTIVE)[host.name]), anchor)
+    is_in_collective = (rows["message"] > 0) | (collective != NONE)
     events = DeviceEvents(
-        **{column: rows[column] for column in ("track", "start", "end", "name", "kind")},
+        track=rows["track"],
+        start=rows["start"],
+        end=rows["end"],
+        name=rows["name"],
         address=rows["position"],
+        kind=kind,
         device=device,
         config=config,
-        copied_bytes=np.where(own_bytes == NONE, launched_bytes, own_bytes),
         message=rows["message"],
-        is_communication=is_communication & (rows["kind"] == DeviceKind.KERNEL),
+        copied_bytes=np.where(own_bytes == NONE, launched_bytes, own_bytes),
         launch=launch,
         operator=operator,
         anchor=anchor,
+        **names.device_columns(rows["name"], kind, take(host.name, operator), is_in_collective),
     )
     return events, configs
+
+
+def _copied_bytes(text: bytes) -> int:
+    size_bytes = DEVICE_DETAILS.parse(CopyArguments, text).size_bytes
+    return NONE if size_bytes is None else size_bytes
+
+
+def _launch_config(text: bytes) -> LaunchConfig:
+    return DEVICE_DETAILS.parse(LaunchConfig, text)
 
 
 def _first_with(ids: Ints, is_candidate: Mask, wanted: Ints) -> Ints:
@@ -68,10 +85,10 @@ def _first_with(ids: Ints, is_candidate: Mask, wanted: Ints) -> Ints:
     return take(candidates, lookup(ids[candidates], wanted))
 
 
-def _operators(rows: Columns, launch: Ints, host: HostEvents, links: Columns, tags: Ints) -> Ints:
+def _operators(rows: RawColumns, launch: Ints, host: HostEvents, links: RawColumns, names: Names) -> Ints:
     around = nearest(host.parent, host.kind == HostKind.OPERATOR)
     operator = take(around, launch)
-    is_graph = take(tags, launch, 0) & int(Tag.GRAPH_LAUNCH) != 0
+    is_graph = take(names.tagged(Tag.GRAPH_LAUNCH), take(host.name, launch), False)
     operator = np.where((operator == NONE) & is_graph, launch, operator)
     # Traces of 2023 repeat the correlation as the external id, which then names an unrelated operator.
     external_id = np.where(rows["external_id"] > 0, rows["external_id"], take(links["external_id"], launch))
@@ -84,8 +101,8 @@ def _operators(rows: Columns, launch: Ints, host: HostEvents, links: Columns, ta
 def _configs(
     raw: RawEvents, detail: Ints, launch_detail: Ints, device: Ints, metadata: Metadata, notes: Counter[Note]
 ) -> tuple[list[LaunchConfig], Ints]:
-    own, own_id = raw.parsed(detail, details.launch_config)
-    launched, launched_id = raw.parsed(launch_detail, details.launch_config)
+    own, own_id = raw.parsed(detail, _launch_config)
+    launched, launched_id = raw.parsed(launch_detail, _launch_config)
     groups = Groups(own_id, launched_id, device)
     configs = []
     for row, count in zip(groups.first.tolist(), groups.size.tolist(), strict=True):
@@ -94,7 +111,8 @@ def _configs(
             config = replace(config, grid=call.grid, block=call.block, shared_memory_bytes=call.shared_memory_bytes)
         if config.occupancy_percent == 0:
             config = _without_false_zero(config, metadata, int(device[row]))
-            notes[Note.OCCUPANCY] += count * config.is_recomputed
+            if config.is_recomputed:
+                notes[Note.OCCUPANCY] += count
         configs.append(config)
     interned = Interner({LaunchConfig(): 0})
     ids = interned.ids(configs)[groups.of_row]

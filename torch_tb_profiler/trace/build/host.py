@@ -6,23 +6,26 @@ import numpy as np
 
 from torch_tb_profiler.arrays import NONE, Ints, lookup, rows_by, sum_by, take
 from torch_tb_profiler.trace.health import Note
-from torch_tb_profiler.trace.build.merge import Columns, reorder
-from torch_tb_profiler.trace.model import HostEvents, HostKind, Tag, Tree
+from torch_tb_profiler.trace.build.merge import RawColumns, reorder
+from torch_tb_profiler.trace.model import HostEvents
+from torch_tb_profiler.trace.meanings import HostKind
+from torch_tb_profiler.trace.meanings import Tag
+from torch_tb_profiler.trace.model import Tree
 from torch_tb_profiler.trace.trees import nearest
 from torch_tb_profiler.trace.build.nest import enclosing, nest, outer_first
-from torch_tb_profiler.trace.vocabulary import NOT_OPERATORS
+from torch_tb_profiler.trace.vocabulary.host import NOT_OPERATORS
 
 
-def build_frames(rows: Columns) -> Tree:
+def build_frames(rows: RawColumns) -> Tree:
     del rows["kind"]
     reorder(rows, outer_first(rows["track"], rows["start"], rows["end"], rows["position"]))
     tree = nest(rows["track"], rows["start"], rows.pop("end"))
     return Tree(
-        rows["track"], rows["start"], tree.end, rows["name"], rows["position"], tree.parent, tree.depth, tree.stop
+        track=rows["track"], start=rows["start"], end=tree.end, name=rows["name"], address=rows["position"], parent=tree.parent, depth=tree.depth, stop=tree.stop
     )
 
 
-def host_rows(calls: Columns, launches: Columns, frames: Tree, name_tags: Ints) -> Columns:
+def host_rows(calls: RawColumns, launches: RawColumns, frames: Tree, name_tags: Ints) -> RawColumns:
     """Calls, launches and module frames as one set of columns, in tree order."""
     is_module = (name_tags & int(Tag.MODULE) != 0)[frames.name]
     modules = {name: getattr(frames, name)[is_module] for name in ("track", "start", "end", "name")}
@@ -43,7 +46,7 @@ def host_rows(calls: Columns, launches: Columns, frames: Tree, name_tags: Ints) 
     return rows
 
 
-def _stacked(parts: list[Columns]) -> Columns:
+def _stacked(parts: list[RawColumns]) -> RawColumns:
     """One table from several. A column that a part lacks is 0 there: "not recorded"."""
     lengths = [len(part["start"]) for part in parts]
     dtypes = {name: column.dtype for part in parts for name, column in part.items()}
@@ -53,7 +56,7 @@ def _stacked(parts: list[Columns]) -> Columns:
     }
 
 
-def _clipped_to_steps(rows: Columns) -> tuple[Ints, Ints]:
+def _clipped_to_steps(rows: RawColumns) -> tuple[Ints, Ints]:
     """A range that crosses a step's edge stays on the side that holds more of it, so that it cannot clip the step."""
     start, end = rows["start"].copy(), rows["end"].copy()
     steps = np.flatnonzero(rows["kind"] == HostKind.STEP)
@@ -78,7 +81,7 @@ def _clipped_to_steps(rows: Columns) -> tuple[Ints, Ints]:
     return start, end
 
 
-def build_host(rows: Columns, frames: Tree, flows: Columns, name_tags: Ints, notes: Counter[Note]) -> HostEvents:
+def build_host(rows: RawColumns, frames: Tree, flows: RawColumns, name_tags: Ints, notes: Counter[Note]) -> HostEvents:
     track, start, end, name, kind = (rows[column] for column in ("track", "start", "end", "name", "kind"))
     nesting = nest(track, rows["nest_start"], rows.pop("nest_end"))
     tree = Tree(track, start, end, name, rows["position"], nesting.parent, nesting.depth, nesting.stop)
@@ -97,6 +100,7 @@ def build_host(rows: Columns, frames: Tree, flows: Columns, name_tags: Ints, not
         nest_start=rows["nest_start"],
         nest_end=nesting.end,
         self_ns=self_ns,
+        is_blocking=(kind == HostKind.LAUNCH) & (name_tags & int(Tag.SYNC) != 0)[name],
         inputs=rows["inputs"],
         call_stack=rows["call_stack"],
         message=rows["message"],
@@ -114,7 +118,7 @@ def _redispatches(tree: Tree, kind: Ints) -> Ints:
     return only_children
 
 
-def _forward_operators(tree: Tree, starts: Ints, ends: Ints, flows: Columns, name_tags: Ints) -> Ints:
+def _forward_operators(tree: Tree, starts: Ints, ends: Ints, flows: RawColumns, name_tags: Ints) -> Ints:
     """Follows the forward-to-backward flows. The link is stored on the autograd engine's range around the node."""
     forward = np.full(len(tree), NONE, np.int32)
     if len(flows["flow"]):

@@ -11,17 +11,20 @@ import numpy as np
 
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, lookup, take
 from torch_tb_profiler.text import natural_key
-from torch_tb_profiler.trace.build import details
-from torch_tb_profiler.trace.decode.collect import INTERNED_COLUMNS, NO_END, Fragment, Interner, Key
+from torch_tb_profiler.trace.arguments import TRACK_DETAILS, TrackArguments
+from torch_tb_profiler.trace.decode.contract import TEXT_COLUMNS, NO_END, NOT_RECORDED, Fragment, EventKey
+from torch_tb_profiler.arrays import Interner
 from torch_tb_profiler.trace.health import Note
 from torch_tb_profiler.trace.model import Track
-from torch_tb_profiler.trace.vocabulary import RawTable, classify, plain_name
+from torch_tb_profiler.trace.raw import RawTable
+from torch_tb_profiler.trace.vocabulary.categories import destination
+from torch_tb_profiler.trace.vocabulary.host import plain_name
 
-Columns = dict[str, Ints]
+RawColumns = dict[str, Ints]
 T = TypeVar("T", bound=Hashable)
 
-_SPANS = (RawTable.CALL, RawTable.LAUNCH, RawTable.FRAME, RawTable.DEVICE, RawTable.MARK)
-_TIMED = (*_SPANS, RawTable.MEMORY)
+_WITH_DURATION = (RawTable.CALL, RawTable.LAUNCH, RawTable.FRAME, RawTable.DEVICE, RawTable.MARK)
+_TIMED = (*_WITH_DURATION, RawTable.MEMORY)
 _SECOND_NS = 10**9
 
 
@@ -29,10 +32,10 @@ class RawEvents:
     """Hands out each table's columns once, so that their memory is freed as the tables are built."""
 
     def __init__(self, fragments: list[Fragment], notes: Counter[Note]) -> None:
-        keys, texts = Interner[Key](), Interner[bytes]()
+        keys, texts = Interner[EventKey](), Interner[bytes]()
         key_ids = [keys.ids(fragment.keys) for fragment in fragments]
         text_ids = [texts.ids(fragment.texts) for fragment in fragments]
-        renumbering = {"key": key_ids} | dict.fromkeys(INTERNED_COLUMNS, text_ids)
+        renumbering = {"key": key_ids} | dict.fromkeys(TEXT_COLUMNS, text_ids)
         self._columns = {table: _joined(fragments, table, renumbering) for table in list(fragments[0].columns)}
         self._texts = list(texts)
         self._notes = notes
@@ -42,14 +45,14 @@ class RawEvents:
         self.names = sorted(set(names))
         ordered = sorted(set(threads), key=lambda thread: (natural_key(thread[0]), natural_key(thread[1])))
         self._name_of_key, self._track_of_key = _positions(self.names, names), _positions(ordered, threads)
-        self._kind_of_key = np.array([classify(*key[:4])[1] for key in keys], np.uint8)
+        self._kind_of_key = np.array([destination(*key[:4])[1] for key in keys], np.uint8)
         self.tracks = self._named_tracks(ordered)
 
         self._pair_ranges(np.array([key[0] == "B" for key in keys], bool))
         self._drop_time_zero()
         self.origin_ns, self.end_ns = self._start_at_zero()
 
-    def pop(self, table: RawTable) -> Columns:
+    def pop(self, table: RawTable) -> RawColumns:
         columns = self._columns.pop(table)
         key = columns.pop("key")
         return columns | {
@@ -62,7 +65,7 @@ class RawEvents:
         """Parses each distinct text once. Returns the distinct values, "not recorded" first, and their ids."""
         used = np.flatnonzero(np.bincount(text_ids))
         values = [parse(self._texts[text_id]) for text_id in used.tolist()]
-        absent = parse(b"null")
+        absent = parse(NOT_RECORDED)
         distinct = [absent, *sorted(set(values) - {absent}, key=str)]
         value_of_text = np.zeros(len(self._texts), np.int32)
         value_of_text[used] = _positions(distinct, values)
@@ -72,7 +75,8 @@ class RawEvents:
         labels = self.pop(RawTable.TRACK_NAME)
         process_names, thread_names = {}, {}
         for row in np.argsort(labels["position"]).tolist():
-            thread, name = threads[labels["track"][row]], details.track_name(self._texts[labels["detail"][row]])
+            thread = threads[labels["track"][row]]
+            name = TRACK_DETAILS.parse(TrackArguments, self._texts[labels["detail"][row]]).name.strip()
             if labels["kind"][row]:
                 thread_names[thread] = name
             else:
@@ -84,7 +88,7 @@ class RawEvents:
         ends = self._columns.pop(RawTable.RANGE_END)
         if not len(ends["key"]):
             return
-        begins = [filtered(self._columns[table], key_begins[self._columns[table]["key"]]) for table in _SPANS]
+        begins = [filtered(self._columns[table], key_begins[self._columns[table]["key"]]) for table in _WITH_DURATION]
         key, time, position = (
             np.concatenate([c[name] for c in (*begins, ends)]) for name in ("key", "start", "position")
         )
@@ -97,7 +101,7 @@ class RawEvents:
         is_pair = is_begin[first] & ~is_begin[second] & (place[first] == place[second])
         begin_rows, end_rows = order[first[is_pair]], order[second[is_pair]]
         self._notes[Note.UNPAIRED] += len(ends["key"]) - len(end_rows)
-        for columns in (self._columns[table] for table in _SPANS):
+        for columns in (self._columns[table] for table in _WITH_DURATION):
             pair = lookup(position[begin_rows], columns["position"])
             columns["end"] = np.where(pair == NONE, columns["end"], take(time[end_rows], pair))
 
@@ -116,7 +120,7 @@ class RawEvents:
         timed = [self._columns[table] for table in _TIMED if len(self._columns[table]["start"])]
         origin = min((int(columns["start"].min()) for columns in timed), default=0)
         for table, columns in self._columns.items():
-            if table in _SPANS:
+            if table in _WITH_DURATION:
                 is_open = columns["end"] == NO_END
                 self._notes[Note.NO_DURATION] += int(is_open.sum())
                 columns["end"][is_open] = columns["start"][is_open]
@@ -127,17 +131,17 @@ class RawEvents:
         return origin, max((int(columns.get("end", columns["start"]).max()) for columns in timed), default=0)
 
 
-def filtered(columns: Columns, rows: Ints | Mask) -> Columns:
+def filtered(columns: RawColumns, rows: Ints | Mask) -> RawColumns:
     return {name: column[rows] for name, column in columns.items()}
 
 
-def reorder(columns: Columns, order: Ints) -> None:
+def reorder(columns: RawColumns, order: Ints) -> None:
     """In place and a column at a time, to hold one spare column rather than a spare table."""
     for name in columns:
         columns[name] = columns[name][order]
 
 
-def _joined(fragments: list[Fragment], table: RawTable, renumbering: dict[str, list[Ints]]) -> Columns:
+def _joined(fragments: list[Fragment], table: RawTable, renumbering: dict[str, list[Ints]]) -> RawColumns:
     joined = {}
     for name in list(fragments[0].columns[table]):
         parts = [fragment.columns[table].pop(name) for fragment in fragments]

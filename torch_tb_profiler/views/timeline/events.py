@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from torch_tb_profiler.analysis.core.steps import Steps
-from torch_tb_profiler.analysis.host.modules import module_name
 from torch_tb_profiler.analysis.host.stacks import stack_of
 from torch_tb_profiler.analysis.timeline.events import ROLES, EventId, EventSource, kind_of, roles_of
 from torch_tb_profiler.analysis.timeline.links import device_work, host_row, lineage, links, neighbours, peers
@@ -16,7 +15,8 @@ from torch_tb_profiler.analysis.timeline.tracks import layout
 from torch_tb_profiler.arrays import NONE
 from torch_tb_profiler.errors import NotFoundError
 from torch_tb_profiler.trace.inputs import parse_inputs
-from torch_tb_profiler.trace.model import HostKind, Trace
+from torch_tb_profiler.trace.meanings import HostKind
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.views.table import Json
 
 _SEARCH_BINS = 500
@@ -82,11 +82,11 @@ def _origin(trace: Trace, row: int) -> Json:
     is_borrowed = bool(len(forward)) and not (host.kind[around] == HostKind.MODULE).any()
     if is_borrowed:
         around = lineage(trace.host, int(forward[-1]))
-    modules = [trace.names[name] for name in host.name[around[host.kind[around] == HostKind.MODULE]]]
+    modules = [trace.bare_name(name) for name in host.name[around[host.kind[around] == HostKind.MODULE]].tolist()]
     # Old traces record a stack on operators, but not on their launches.
     recorded = around[host.call_stack[around] > 0]
     return {
-        "modules": list(map(module_name, modules)),
+        "modules": modules,
         "stack": stack_of(trace, int((recorded if len(recorded) else around)[-1])),
         "is_origin_forward": is_borrowed,
     }
@@ -104,7 +104,7 @@ def _host(trace: Trace, row: int) -> Json:
 def _inputs(trace: Trace, row: int) -> Json:
     inputs = parse_inputs(trace.inputs[trace.host.inputs[row]])
     tensors = [index for index, dims in enumerate(inputs.dims) if dims]
-    return {"inputs": [f"{inputs.dtype(index)}{json.dumps(inputs.dims[index])}" for index in tensors]}
+    return {"inputs": [f"{inputs.dtype(index).name}{json.dumps(inputs.dims[index])}" for index in tensors]}
 
 
 def _device(trace: Trace, row: int) -> Json:

@@ -2,7 +2,7 @@
 
 from torch_tb_profiler.analysis.host.flames import Stacks
 from torch_tb_profiler.analysis.host.modules import module_tag
-from torch_tb_profiler.trace.model import Tag
+from torch_tb_profiler.trace.meanings import Tag
 from torch_tb_profiler.views import modules
 from torch_tb_profiler.web.query import Query
 from torch_tb_profiler.web.routes.registry import route

@@ -1,0 +1,132 @@
+"""Every argument that is read from an event, one row each. Decoders take all that they need from here.
+
+An argument that differs from one event to the next is an integer, and becomes a column. One that repeats is a field
+of a record, which is parsed once for each distinct value. Of several spellings, the first that an event has counts.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+from torch_tb_profiler.arrays import NONE
+from torch_tb_profiler.trace.raw import RawTable
+from torch_tb_profiler.trace.values import dimensions, frames, integer, integers, items, number, string
+from torch_tb_profiler.trace.vocabulary.dtypes import dtype_of
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class IntegerArgument:
+    column: str
+    spellings: tuple[str, ...]
+    tables: tuple[RawTable, ...]
+    default: int = NONE
+
+
+INTEGER_ARGUMENTS = (
+    IntegerArgument("external_id", ("External id",), (RawTable.CALL,)),
+    IntegerArgument("external_id", ("external id", "External id"), (RawTable.LAUNCH, RawTable.DEVICE)),
+    IntegerArgument("device", ("device",), (RawTable.DEVICE,)),
+    IntegerArgument("correlation", ("correlation",), (RawTable.LAUNCH, RawTable.DEVICE)),
+    IntegerArgument("reserved_bytes", ("Total Reserved",), (RawTable.MEMORY,)),
+    IntegerArgument("allocated_bytes", ("Total Allocated",), (RawTable.MEMORY,)),
+    IntegerArgument("size_bytes", ("Bytes",), (RawTable.MEMORY,), default=0),
+    IntegerArgument("pointer", ("Addr",), (RawTable.MEMORY,), default=0),
+    IntegerArgument("device_id", ("Device Id",), (RawTable.MEMORY,)),
+    IntegerArgument("device_type", ("Device Type",), (RawTable.MEMORY,), default=0),
+)
+
+
+def argument(parse: Callable[[object], object], *spellings: str) -> Any:
+    return field(default_factory=lambda: parse(None), metadata={"parse": parse, "spellings": spellings})
+
+
+@dataclass(frozen=True)
+class CallArguments:
+    concrete_inputs: tuple[object, ...] = argument(items, "Concrete Inputs")
+    input_types: tuple[object, ...] = argument(items, "Input type")
+    input_dims: tuple[object, ...] = argument(items, "Input Dims", "Input dims")
+    call_stack: tuple[str, ...] = argument(frames, "Call stack")
+
+
+@dataclass(frozen=True)
+class LaunchConfig:
+    """How a kernel was launched."""
+
+    grid: tuple[int, ...] = argument(dimensions, "grid")
+    block: tuple[int, ...] = argument(dimensions, "block")
+    registers: int | None = argument(integer, "registers per thread")
+    shared_memory_bytes: int | None = argument(integer, "shared memory")
+    blocks_per_sm: float | None = argument(number, "blocks per SM")
+    occupancy_percent: float | None = argument(number, "est. achieved occupancy %")
+    is_recomputed: bool = False
+    """Whether the occupancy replaces a false 0."""
+
+
+@dataclass(frozen=True)
+class CopyArguments:
+    size_bytes: int | None = argument(integer, "bytes", "size")
+
+
+@dataclass(frozen=True)
+class TrackArguments:
+    name: str = argument(string, "name")
+
+
+COLLECTIVE_KEY = "Collective name"
+"""Only an event that has this argument has a `Message`."""
+
+
+@dataclass(frozen=True)
+class Message:
+    """What NCCL and its relatives record about a collective."""
+
+    collective: str = argument(string, COLLECTIVE_KEY)
+    dtype: str = argument(string, "dtype")
+    elements_in: int | None = argument(integer, "In msg nelems")
+    elements_out: int | None = argument(integer, "Out msg nelems")
+    group: str = argument(string, "Process Group Name", "Process Group ID")
+    group_size: int | None = argument(integer, "Group size")
+    group_ranks: tuple[int, ...] = argument(integers, "Process Group Ranks")
+    sequence: int | None = argument(integer, "Seq")
+
+    def bytes_of(self, elements: int | None) -> int | None:
+        element_bytes = dtype_of(self.dtype).size_bytes
+        return None if elements is None or element_bytes is None else integer(elements * element_bytes)
+
+
+class Details:
+    """Records whose arguments are interned together, as a JSON list with one value for each spelling."""
+
+    def __init__(self, *records: Any) -> None:
+        self.spellings: tuple[str, ...] = tuple(
+            spelling for record in records for row in fields(record) for spelling in row.metadata.get("spellings", ())
+        )
+
+    def parse(self, record: type[Record], text: bytes) -> Record:
+        try:
+            recorded = dict(zip(self.spellings, json.loads(text.decode("utf-8", "replace")) or (), strict=False))
+        except (ValueError, RecursionError):
+            return record()
+        values = {}
+        for row in fields(record):  # type: ignore[arg-type]
+            found = [recorded[key] for key in row.metadata.get("spellings", ()) if recorded.get(key) is not None]
+            if found:
+                values[row.name] = row.metadata["parse"](found[0])
+        return record(**values)
+
+
+CALL_DETAILS = Details(CallArguments)
+DEVICE_DETAILS = Details(LaunchConfig, CopyArguments)
+TRACK_DETAILS = Details(TrackArguments)
+MESSAGE_DETAILS = Details(Message)
+
+DETAILS_OF_TABLE = {
+    RawTable.CALL: CALL_DETAILS,
+    RawTable.LAUNCH: DEVICE_DETAILS,
+    RawTable.DEVICE: DEVICE_DETAILS,
+    RawTable.TRACK_NAME: TRACK_DETAILS,
+}
+TABLES_WITH_MESSAGES = (RawTable.CALL, RawTable.DEVICE)

@@ -1,0 +1,149 @@
+"""What events and their names mean. `vocabulary/` knows the spellings, and analyses see only these."""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum, IntFlag, auto
+
+
+class HostKind(IntEnum):
+    """Of two ranges with equal intervals, the lower kind is the outer one, up to OPERATOR."""
+
+    STEP = 0
+    MODULE = 1
+    ANNOTATION = 2
+    OPERATOR = 3
+    REDISPATCH = 4
+    """An operator that is the only child of one with the same name. It counts as part of that one."""
+    LAUNCH = 5
+    """Any runtime or driver call."""
+
+
+class DeviceKind(IntEnum):
+    KERNEL = 0
+    COPY = 1
+    FILL = 2
+
+
+class MarkKind(IntEnum):
+    SYNC = 0
+    DEVICE_ANNOTATION = 1
+    RECORDING = 2
+    OTHER = 3
+    UNKNOWN = 4
+
+
+class Tag(IntFlag):
+    """What the name of a host event or of a Python frame says about it."""
+
+    STEP = auto()
+    SERVING_STEP = auto()
+    LOADER = auto()
+    LOADS_IN_PROCESS = auto()
+    LOADS_IN_WORKERS = auto()
+    OPTIMIZER = auto()
+    COLLECTIVE = auto()
+    COLLECTIVE_WRAPPER = auto()
+    """An operator that only issues a collective, or waits for one."""
+    DATA_PARALLEL = auto()
+    DISTRIBUTED_DATA_PARALLEL = auto()
+    MODULE = auto()
+    LIGHTNING_MODULE = auto()
+    LIGHTNING_HOOK = auto()
+    BACKWARD = auto()
+    GRAPH_LAUNCH = auto()
+    SYNC = auto()
+    ALLOCATOR = auto()
+    COMPILE = auto()
+    USER_CODE = auto()
+    """A Python frame outside PyTorch, Lightning, Triton and the standard library."""
+    ATEN = auto()
+    EMPTY_TENSOR = auto()
+    TENSOR_CORE_OPERATOR = auto()
+    """It has an implementation on Tensor Cores, whether or not that ran."""
+    BACKEND_OPERATOR = auto()
+    """One library's convolution or attention, which a general operator calls."""
+
+
+class KernelFamily(IntEnum):
+    ATTENTION = auto()
+    TRITON = auto()
+    EMBEDDING = auto()
+    CONVOLUTION = auto()
+    GEMM = auto()
+    REDUCTION = auto()
+    ELEMENTWISE = auto()
+    OTHER = auto()
+    COMMUNICATION = auto()
+
+
+class NamedPrecision(IntEnum):
+    """As far as a kernel's name tells."""
+
+    UNKNOWN = 0
+    FP32 = 1
+    NARROW = 2
+    """16 bits or fewer."""
+
+
+class CopyDirection(IntEnum):
+    OTHER = 0
+    HOST_TO_DEVICE = 1
+    DEVICE_TO_HOST = 2
+    DEVICE_TO_DEVICE = 3
+    PEER_TO_PEER = 4
+
+
+class HostMemory(IntEnum):
+    UNKNOWN = 0
+    """ROCm does not record it, and a copy within a device has none."""
+    PAGEABLE = 1
+    PINNED = 2
+
+
+class Operation(IntEnum):
+    """What a collective does."""
+
+    OTHER = auto()
+    BARRIER = auto()
+    ALL_REDUCE = auto()
+    REDUCE_SCATTER = auto()
+    ALL_GATHER = auto()
+    ALL_TO_ALL = auto()
+    BROADCAST = auto()
+    SEND = auto()
+    RECV = auto()
+
+
+@dataclass(frozen=True)
+class CollectiveName:
+    text: str
+    """Such as `nccl:all_reduce`."""
+    operation: Operation
+    backend: str
+    """Such as `nccl`. Empty for a kernel or an operator."""
+    runs_on_host: bool
+    """Whether its host range lasts until it is done. Otherwise the range only enqueues a kernel."""
+    peers: tuple[int, int] | None
+    """The sender and the receiver of a transfer."""
+
+
+class Formula(Enum):
+    """How an operator's FLOPs follow from its inputs."""
+
+    PRODUCT = "product"
+    CONVOLUTION = "convolution"
+    CONVOLUTION_BACKWARD = "convolution backward"
+    ATTENTION = "attention"
+    ATTENTION_BACKWARD = "attention backward"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An operator's formula, and the positions of the arguments that it needs."""
+
+    formula: Formula
+    first: int = 0
+    """The left matrix, or the query."""
+    bias: int | None = None
+    causal: int | None = None
+    heads_first: bool = True
+    """Whether attention's tensors are batch, heads, tokens, width. Otherwise tokens come before heads."""

@@ -1,0 +1,84 @@
+"""What the names of annotations, runtime calls and Python frames say."""
+
+import re
+
+from torch_tb_profiler.trace.meanings import Tag
+from torch_tb_profiler.trace.vocabulary import communication, operators
+
+_STEP_PREFIX = "ProfilerStep#"
+_MODULE_PREFIX = "nn.Module: "
+_LIGHTNING_MODULE_PREFIX = "[pl][module]"
+_LIGHTNING_HOOK_PREFIX = "[pl][profile]"
+_PREFIXES = {
+    Tag.STEP: _STEP_PREFIX,
+    Tag.MODULE: _MODULE_PREFIX,
+    Tag.LIGHTNING_MODULE: _LIGHTNING_MODULE_PREFIX,
+    Tag.LIGHTNING_HOOK: _LIGHTNING_HOOK_PREFIX,
+}
+_FRAMEWORK_FILE = (
+    r"(.*[/\\])?(torch|lightning|pytorch_lightning|triton|python3[.\d]*(?![/\\]\w+-packages))[/\\]"
+    r"|(contextlib|threading|functools|runpy|typing)\.py|<(string|frozen)"
+)
+
+# Each pattern is matched from the start of the name.
+_TAGS = {
+    tag: re.compile(pattern, re.DOTALL)
+    for tag, pattern in {
+        Tag.STEP: rf"{_STEP_PREFIX}[0-9]+\Z",
+        Tag.SERVING_STEP: r"execute_(\d+_)?context_.*generation_|execute_new_\d+_cached_|step\[[A-Z_]+\b",
+        Tag.LOADER: r"enumerate\(DataLoader\)#.*__next__\Z|enumerate\(DataPipe\)#|\[pl\].*_dataloader_next\Z"
+        r"|## (next_batch|load_batch)( \d+)? ##|## load batch \d+ from dataloader",
+        Tag.LOADS_IN_PROCESS: r"enumerate\(DataLoader\)#_SingleProcess",
+        Tag.LOADS_IN_WORKERS: r"enumerate\(DataLoader\)#_MultiProcessing",
+        Tag.OPTIMIZER: r"Optimizer\.",
+        Tag.COLLECTIVE: communication.RANGE,
+        Tag.COLLECTIVE_WRAPPER: communication.WRAPPER,
+        Tag.DATA_PARALLEL: r"DataParallel\.forward\Z",
+        Tag.DISTRIBUTED_DATA_PARALLEL: r"DistributedDataParallel\.forward\Z",
+        Tag.MODULE: re.escape(_MODULE_PREFIX),
+        Tag.LIGHTNING_MODULE: re.escape(_LIGHTNING_MODULE_PREFIX),
+        Tag.LIGHTNING_HOOK: re.escape(_LIGHTNING_HOOK_PREFIX),
+        Tag.BACKWARD: "autograd::engine::evaluate_function: ",
+        Tag.GRAPH_LAUNCH: r"(cuda|cu|hip)GraphLaunch",
+        Tag.SYNC: r"(cuda|cu|hip)(Device|Stream|Event|Ctx|Thread)Synchronize"
+        r"|(cuda|hip)Memcpy(WithStream|DtoH|HtoD)?(_v\d+)?\Z|cuMemcpy(DtoH|HtoD)?(_v\d+)?\Z|ur(Event|Queue)(Wait|Finish)",
+        Tag.ALLOCATOR: r"(cuda|hip)(Malloc|Free|HostAlloc|HostMalloc|HostFree|HostRegister)"
+        r"|cuMem(Alloc|Free|Create|Map|Unmap|Release|SetAccess|HostAlloc)",
+        Tag.COMPILE: r".*\(dynamo_timed\)\Z|entire_frame_compile|_compile\.compile_inner|backend_compile\Z",
+        Tag.USER_CODE: rf"(?=.+\(\d+\): )(?!{_FRAMEWORK_FILE})",
+        **operators.TAGS,
+    }.items()
+}
+_ANY_TAG = re.compile("|".join(pattern.pattern for pattern in _TAGS.values()), re.DOTALL)
+
+NOT_OPERATORS = (
+    Tag.LOADER
+    | Tag.OPTIMIZER
+    | Tag.DATA_PARALLEL
+    | Tag.DISTRIBUTED_DATA_PARALLEL
+    | Tag.LIGHTNING_HOOK
+    | Tag.SERVING_STEP
+)
+"""Ranges that older traces file under operators."""
+
+
+def tags_of(name: str) -> int:
+    if not _ANY_TAG.match(name):
+        return 0
+    return sum(tag for tag, pattern in _TAGS.items() if pattern.match(name))
+
+
+def bare_name(name: str, tags: int) -> str:
+    """Without the prefix that a framework adds: `Linear_0` for a module, and `3` for a step."""
+    prefix = next((prefix for tag, prefix in _PREFIXES.items() if tags & tag), "")
+    return name.removeprefix(prefix)
+
+
+_OBJECT_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+>")
+
+
+def plain_name(name: str) -> str:
+    """Without the address in `<built-in method to of Tensor object at 0x7f...>`, equal calls have equal names."""
+    if name.startswith("<"):
+        return _OBJECT_ADDRESS.sub(">", name)
+    return name or "(unnamed)"
