@@ -2,15 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 PORT ?= 6006
 
-.PHONY: demo test lint format bundle check-bundle snapshots benchmark
+.PHONY: demo test test-quick lint format generate bundle check-generated snapshots benchmark
 
 demo: .venv/installed  ## Serve the sample runs
 	$(BIN)/tensorboard --logdir samples --host 127.0.0.1 --port $(PORT)
 
 test: .venv/tools  ## Run all tests. Those that need Chromium, torch or Node skip without them
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 	@if command -v npm >/dev/null; then $(MAKE) -s fe/node_modules && npm --prefix fe test; \
 	else echo "Skipped the frontend's unit tests: they need Node.js"; fi
+
+test-quick: .venv/tools  ## Leave out the browser, real servers and the tests marked slow
+	$(BIN)/pytest --numprocesses auto --dist worksteal --ignore test/browser --ignore test/e2e -m "not slow"
 
 lint: .venv/tools fe/node_modules
 	$(BIN)/ruff check
@@ -24,12 +27,26 @@ format: .venv/tools fe/node_modules
 	$(BIN)/ruff format
 	npm --prefix fe run format
 
-bundle: fe/node_modules  ## Rebuild the committed frontend
+# Writes the pages' types and columns into the folder $(1), and the docs' tables into the folder $(2).
+define describe
+	mkdir -p build $(1) $(2)
+	$(BIN)/python tools/describe.py schema > build/schema.json
+	npm --prefix fe run --silent types < build/schema.json > $(1)/replies.ts
+	$(BIN)/python tools/describe.py columns > $(1)/columns.json
+	$(BIN)/python tools/describe.py tables > $(2)/tables.md
+endef
+
+generate: .venv/installed fe/node_modules  ## After a change of a table or a reply
+	$(call describe,fe/src/api/generated,docs)
+
+bundle: generate  ## Rebuild the committed frontend
 	npm --prefix fe run build
 
-check-bundle: fe/node_modules
+check-generated: .venv/installed fe/node_modules
+	$(call describe,build/generated,build)
 	npm --prefix fe run build -- --outDir ../build/static
-	@diff -rq build/static torch_tb_profiler/web/static || { echo "The bundle is stale: run make bundle"; exit 1; }
+	@diff -r build/generated fe/src/api/generated && diff build/tables.md docs/tables.md \
+	&& diff -rq build/static torch_tb_profiler/web/static || { echo "Generated files are stale: run make bundle"; exit 1; }
 
 snapshots: .venv/tools  ## Record the routes' replies again
 	$(BIN)/pytest test/e2e/test_snapshots.py --update-snapshots

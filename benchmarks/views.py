@@ -13,13 +13,16 @@ from benchmarks.opening import plugin
 from benchmarks.server import Figures, Server, serving
 
 _CLIENTS = 16
-_IN_BYTES = "device=GPU0&memory_metric=B&time_metric=us"
 _ITSELF = "exp_run=run&exp_worker=rank0&exp_span=1"
 # A page's first request is the one that its answer waits for.
 PAGES = {
-    "Overview": ["overview?html=0", "findings"],
-    "Operator": ["operation?limit=8", "operation/table?limit=300", "operation/stack?op_name=aten::mm&limit=50"],
-    "Kernel": ["kernel?limit=8", "kernel/tc_pie", "kernel/table?group_by=Kernel&limit=300"],
+    "Overview": ["ui/overview", "findings"],
+    "Operator": [
+        "ui/operators/rankings?limit=8",
+        "ui/tables/operators?limit=300",
+        "ui/operators/stacks?op_name=aten::mm&limit=50",
+    ],
+    "Kernel": ["ui/kernels/summary?limit=8", "ui/tables/kernels?limit=300"],
     "GPU": [
         "gpu/time",
         *(
@@ -29,20 +32,19 @@ PAGES = {
     ],
     "Trace": ["timeline"],
     "Distributed": [
-        f"distributed/{name}?steps=0&limit=300"
-        for name in ("summary", "heatmap", "overlap", "waittime", "bandwidth", "operations", "ranks")
+        f"distributed/{name}?limit=300" for name in ("summary", "heatmap", "bandwidth", "operations", "ranks")
     ],
     "Memory": [
         "memory/summary",
-        f"memory_curve?{_IN_BYTES}&points=6000",
-        f"memory?{_IN_BYTES}&limit=300",
-        f"memory_events?{_IN_BYTES}&sort=Size (B)&limit=300",
+        "ui/memory/curve",
+        "ui/tables/memory?limit=300",
+        "ui/tables/memory-blocks?sort=size_bytes&limit=300",
     ],
-    "Module": ["module", "flame?time=device", "flame?stacks=python"],
+    "Module": ["ui/modules", "flame?time=device", "flame?stacks=python"],
     "Diff": [
         f"diff/summary?{_ITSELF}",
         f"diff/changes?{_ITSELF}&limit=300",
-        f"diffnode?{_ITSELF}&path=0&aggs=0&first_step=30&last_step=30&exp_first_step=33&exp_last_step=33",
+        f"ui/diff/aligned?{_ITSELF}&path=0&first_step=30&last_step=30&exp_first_step=33&exp_last_step=33",
     ],
 }
 

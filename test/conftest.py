@@ -16,6 +16,13 @@ def _private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _no_rule_crashes(caplog):
+    """A rule's crash only costs its finding, so a test that expects none would not notice it."""
+    yield
+    assert [record.exc_text for record in caplog.get_records("call") if record.msg == "The rule %s failed"] == []
+
+
 @pytest.fixture(scope="session")
 def require():
     """Skips a test whose program is missing, or fails it in CI."""

@@ -14,7 +14,8 @@ def plural(count: float, noun: str) -> str:
 
 
 def listed(names: list[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def duration(nanoseconds: float) -> str:

@@ -1,7 +1,8 @@
 import { QueryClient, QueryClientProvider } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { createRoot } from "react-dom/client";
-import { Report, type ReportData } from "./report/Report";
+import type { ReportData } from "./api/generated/replies";
+import { Report } from "./report/Report";
 import { App } from "./shell/App";
 import { followTheme } from "./state/theme";
 

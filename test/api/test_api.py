@@ -9,7 +9,7 @@ from servers import SAMPLES
 
 import torch_tb_profiler as profiler
 from torch_tb_profiler import events
-from torch_tb_profiler.views.tables import PROFILE_TABLES
+from torch_tb_profiler.views.registry import PROFILE_TABLES
 
 SIMULATED = SAMPLES / "simulated_gpu_ddp"
 

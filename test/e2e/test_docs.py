@@ -10,7 +10,8 @@ import pytest
 from servers import REPOSITORY, SAMPLES
 
 import torch_tb_profiler
-from torch_tb_profiler.views.tables import JOB_TABLES, PROFILE_TABLES
+from torch_tb_profiler.findings.registry import RULES
+from torch_tb_profiler.views.registry import JOB_TABLES, PROFILE_TABLES
 from torch_tb_profiler.web.routes import ROUTES
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -35,10 +36,11 @@ def test_an_example_runs(tmp_path, example):
     assert result.stdout or len(list(tmp_path.iterdir())) > 1
 
 
-def test_every_route_table_setting_and_public_name_is_documented():
+def test_every_route_table_rule_setting_and_public_name_is_documented():
     source = "".join(path.read_text("utf-8") for path in (REPOSITORY / "torch_tb_profiler").rglob("*.py"))
     names = {
-        *ROUTES,
+        *(path for path in ROUTES if not path.startswith("/ui/")),
+        *(rule.id for rule in RULES),
         *PROFILE_TABLES,
         *JOB_TABLES,
         *torch_tb_profiler.__all__,

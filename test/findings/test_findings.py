@@ -3,7 +3,7 @@
 import pytest
 from builder import A100, LOADER, TraceBuilder
 
-from torch_tb_profiler.findings.rules import findings
+from torch_tb_profiler.findings.diagnosis import diagnose
 
 MS = 1000
 
@@ -14,6 +14,12 @@ def steps_of(fill, count=3, **options):
         trace.step(step, 10 * MS * step, 10 * MS * (step + 1))
         fill(trace, 10 * MS * step)
     return trace
+
+
+def findings(scope):
+    diagnosis = diagnose(scope)
+    assert diagnosis.failed_rules == []
+    return diagnosis.findings
 
 
 def found(trace):
@@ -180,7 +186,7 @@ def test_straggler_and_not_exposed_communication_as_well(serve):
 
 
 def test_no_straggler(serve):
-    assert serve(reducing(900), reducing(900, 400, rank=1)).get("findings") == {"findings": []}
+    assert serve(reducing(900), reducing(900, 400, rank=1)).get("findings") == {"findings": [], "failed_rules": []}
 
 
 def through_gloo(elements, duration_us):

@@ -5,18 +5,19 @@ import shutil
 import threading
 
 import pytest
+from scanning import Rescanner
 from servers import Local, wait_for
 
 from torch_tb_profiler.errors import UnavailableError
 from torch_tb_profiler.runs import discovery
 from torch_tb_profiler.runs.directories import LogDirectories
-from torch_tb_profiler.runs.discovery import Root, Scanner, parse_logdir_spec
+from torch_tb_profiler.runs.discovery import Root, parse_logdir_spec
 
 TRACE = "rank0.1.pt.trace.json"
 
 
 def scan(*locations):
-    return Scanner([Root(str(location)) for location in locations]).scan()
+    return Rescanner([Root(str(location)) for location in locations]).scan()
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def test_hundreds_of_runs_list_without_opening_a_file(logs, write, opened):
 def test_a_file_is_opened_again_only_when_it_changes(logs, write, opened):
     (logs / "config.json").write_text("{}")
     (logs / "export.json").write_text("{")
-    scanner = Scanner([Root(str(logs))])
+    scanner = Rescanner([Root(str(logs))])
     assert scanner.scan().runs == scanner.scan().runs == {}
     write("export.json")
     assert list(scanner.scan().run("logs")) == ["export"]
@@ -79,7 +80,7 @@ def test_a_file_that_could_not_be_read_is_tried_again(logs, write, monkeypatch):
         raise UnavailableError("timed out")
 
     write("export.json")
-    scanner = Scanner([Root(str(logs))])
+    scanner = Rescanner([Root(str(logs))])
     with monkeypatch.context() as patch:
         patch.setattr(discovery, "looks_like_trace", fail)
         assert scanner.scan().runs == {}
@@ -125,7 +126,7 @@ def test_an_unreadable_folder_hides_no_other(logs, write, monkeypatch):
 
 def test_a_log_directory_may_come_and_go(logs, write):
     write(f"here/{TRACE}")
-    scanner = Scanner([Root(str(logs / "later")), Root(str(logs / "here"))])
+    scanner = Rescanner([Root(str(logs / "later")), Root(str(logs / "here"))])
     missing = scanner.scan()
     assert (list(missing.runs), missing.problems) == (["here"], [f"{logs}/later: no such file or folder"])
     write(f"later/{TRACE}")
@@ -155,7 +156,7 @@ def test_a_name_that_is_not_utf8_can_be_opened(logs, write):
 def test_logdir_spec_names_prefix_their_runs(logs, write):
     write(f"a/one/{TRACE}")
     write(f"b/{TRACE}")
-    assert list(Scanner(parse_logdir_spec(f"x:{logs}/a,y:{logs}/b/,{logs}/a,")).scan().runs) == ["one", "x/one", "y"]
+    assert list(Rescanner(parse_logdir_spec(f"x:{logs}/a,y:{logs}/b/,{logs}/a,")).scan().runs) == ["one", "x/one", "y"]
     assert parse_logdir_spec("s3://b/c:d/,old:gs://b,/a:b") == [Root("s3://b/c:d"), Root("gs://b", "old"), Root("/a:b")]
 
 

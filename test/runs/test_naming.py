@@ -1,6 +1,7 @@
 import pytest
+from scanning import Rescanner
 
-from torch_tb_profiler.runs.discovery import Root, Scanner
+from torch_tb_profiler.runs.discovery import Root
 from torch_tb_profiler.runs.naming import parse_name, rank_in_name
 
 
@@ -41,7 +42,7 @@ def grouped(logs, write):
     def spans_by_worker(*names):
         for name in names:
             write(f"run/{name}")
-        run = Scanner([Root(str(logs))]).scan().run("run")
+        run = Rescanner([Root(str(logs))]).scan().run("run")
         return [(worker, span, file.name) for worker, spans in run.items() for span, file in spans.items()]
 
     return spans_by_worker

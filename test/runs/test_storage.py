@@ -6,10 +6,11 @@ from pathlib import Path
 import fsspec
 import pytest
 from builder import TraceBuilder
+from scanning import Rescanner
 
 from torch_tb_profiler.errors import UnavailableError
 from torch_tb_profiler.runs import loading
-from torch_tb_profiler.runs.discovery import Root, Scanner
+from torch_tb_profiler.runs.discovery import Root
 from torch_tb_profiler.runs.storage import file_at, reading
 
 
@@ -57,20 +58,20 @@ def test_a_missing_extra_names_the_install_command(monkeypatch, url, package, ex
         monkeypatch.setitem(sys.modules, module, None)
     scheme = url.partition(":")[0]
     monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, scheme, raising=False)
-    assert Scanner([Root(url)]).scan().problems == [
+    assert Rescanner([Root(url)]).scan().problems == [
         f"{url}: reading {scheme}:// needs another package: pip install 'torch_tb_profiler[{extra}]'"
     ]
 
 
 def test_an_unknown_scheme_is_a_problem_of_its_log_directory():
-    assert Scanner([Root("s4://b")]).scan().problems == ["s4://b: Protocol not known: s4"]
+    assert Rescanner([Root("s4://b")]).scan().problems == ["s4://b: Protocol not known: s4"]
 
 
 def test_any_fsspec_store_works_with_any_name():
     builder, store = TraceBuilder(), fsspec.filesystem("memory")
     builder.op("aten::mm", 0, 1)
     store.pipe("/odd/a::b [1]/x?y#*.json", builder.json())
-    file = Scanner([Root("memory://odd")]).scan().file("a::b [1]", "x?y#*", "default")
+    file = Rescanner([Root("memory://odd")]).scan().file("a::b [1]", "x?y#*", "default")
     assert loading.build(file, 1, None).names == ["aten::mm"]
     store.rm("/odd", recursive=True)
 

@@ -153,6 +153,7 @@ def test_a_cut_event_that_swallows_one_without_a_phase_is_counted():
     assert (len(trace.host), trace.notes) == (2, {"REPAIRED": 1, "SKIPPED": 1})
 
 
+@pytest.mark.slow
 def test_the_invalid_json_that_torch_writes(tmp_path, require):
     require(find_spec("torch"), "needs torch")
     import torch

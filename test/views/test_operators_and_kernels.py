@@ -3,7 +3,7 @@ import random
 import pytest
 from builder import TraceBuilder, random_training
 
-from torch_tb_profiler.views.tables import profile_table
+from torch_tb_profiler.views.registry import PROFILE_TABLES
 
 TIMES = ("calls", "host_self_duration", "host_total_duration", "device_self_duration", "device_total_duration")
 
@@ -86,6 +86,6 @@ def test_each_kernel_counts_once(seed):
     durations = [event["dur"] for event in trace.events if event["cat"] == "kernel"]
 
     for name in ("kernels", "kernels-by-launch"):
-        table = profile_table(trace.scope(), name)
+        table = PROFILE_TABLES[name].export(trace.scope())
         assert table.numbers("calls").sum() == len(durations)
         assert table.numbers("total_us").sum() == pytest.approx(sum(durations))

@@ -40,10 +40,11 @@ def samples():
     return Local(SAMPLES, **with_both_sides(PROFILE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", sorted(ROUTES))
 def test_a_bad_parameter_is_named(samples, route):
     values = Recorded({key: str(value) for key, value in samples.defaults.items()})
-    ROUTES[route](Query(samples.directories, values))
+    ROUTES[route].handler(Query(samples.directories, values))
 
     for name in sorted(values.asked):
         for value in BAD:

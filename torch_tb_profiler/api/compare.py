@@ -9,8 +9,8 @@ from torch_tb_profiler.api.frames import frame
 from torch_tb_profiler.api.profile import Profile
 from torch_tb_profiler.api.run import Run, load_run
 from torch_tb_profiler.text import duration
-from torch_tb_profiler.views.diff import change_table
-from torch_tb_profiler.views.table import us
+from torch_tb_profiler.views.diff.changes import change_table
+from torch_tb_profiler.views.units import us
 
 Side = Profile | Run | str | os.PathLike[str]
 
@@ -19,7 +19,9 @@ def diff(base: Side, new: Side) -> "Diff":
     """Compares two profiles, runs or paths. A run stands for its first worker."""
 
     def profile(side: Side) -> Profile:
-        return side if isinstance(side, Profile) else (side if isinstance(side, Run) else load_run(side)).profile()
+        if isinstance(side, Profile):
+            return side
+        return (side if isinstance(side, Run) else load_run(side)).profile()
 
     return Diff(profile(base), profile(new))
 
@@ -34,11 +36,11 @@ class Diff:
     @property
     def base_step_us(self) -> float:
         """The base's median step."""
-        return float(us(self._step.base_ns))
+        return us(self._step.base_ns)
 
     @property
     def new_step_us(self) -> float:
-        return float(us(self._step.new_ns))
+        return us(self._step.new_ns)
 
     @property
     def change_percent(self) -> float:
@@ -48,7 +50,7 @@ class Diff:
     @property
     def noise_us(self) -> float | None:
         """How much steps differ within one profile. None if there are too few steps to tell."""
-        return None if self._step.noise_ns is None else float(us(self._step.noise_ns))
+        return None if self._step.noise_ns is None else us(self._step.noise_ns)
 
     def is_regression(self, above_percent: float = 0) -> bool:
         """Whether the median step slowed by more than this and by more than the noise, as the command line tests it."""

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from torch_tb_profiler.analysis.core.scope import Selection
-from torch_tb_profiler.api.frames import StepChoice, frame, with_steps
+from torch_tb_profiler.api.frames import StepChoice, findings_of, frame, with_steps
 from torch_tb_profiler.api.records import event_records
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.events import Event
+from torch_tb_profiler.findings.diagnosis import diagnose
 from torch_tb_profiler.findings.finding import Finding
-from torch_tb_profiler.findings.rules import findings
 from torch_tb_profiler.runs.address import ProfileAddress, addresses, directories_at
 from torch_tb_profiler.text import duration, listed, plural
 from torch_tb_profiler.views.health import health_notes
-from torch_tb_profiler.views.tables import PROFILE_TABLES, profile_table
+from torch_tb_profiler.views.registry import PROFILE_TABLES
 
 E = TypeVar("E", bound=Event)
 
@@ -99,15 +99,15 @@ class Profile:
         """Any table of one trace that `torch-tb-profiler export` offers, such as `syncs` or `roofline`."""
         if name not in PROFILE_TABLES:
             raise UsageError(f"name: expected one of {', '.join(PROFILE_TABLES)}, not {name!r}")
-        return frame(profile_table(self._scope, name))
+        return frame(PROFILE_TABLES[name].export(self._scope))
 
     def findings(self) -> list[Finding]:
         """What to fix, the largest saving first. `Run.findings` adds those that compare ranks."""
-        return findings(self._scope)
+        return findings_of(diagnose(self._scope))
 
     def health(self) -> list[str]:
         """What was repaired, skipped, dropped or left unlinked, and what that means for the figures."""
-        return [f"{note['label']}. {note['consequence']}" for note in health_notes(self._scope)]
+        return [note.sentences for note in health_notes(self._scope)]
 
     @overload
     def events(self) -> Iterator[Event]: ...

@@ -66,7 +66,7 @@ def _host(trace: Trace, row: int) -> events.Event:
         "thread": trace.tracks[host.track[row]].tid,
         "depth": int(host.depth[row]),
         "self_us": int(host.self_ns[row]) / 1000,
-        "device_us": int(device_time(trace, False).total_ns(np.array([row]))[0]) / 1000,
+        "device_us": int(device_time(trace).total_ns(np.array([row]))[0]) / 1000,
     }
     if record is events.Operator:
         fields["input_shapes"] = shapes_text(trace.inputs[host.inputs[row]])
@@ -99,7 +99,9 @@ def _collective(trace: Trace, row: int) -> events.Event:
 
 def _memory(trace: Trace, row: int) -> events.Event:
     memory, size_bytes = trace.memory, int(trace.memory.size_bytes[row])
-    name = "out of memory" if memory.is_out_of_memory[row] else "allocation" if size_bytes > 0 else "release"
+    name = "allocation" if size_bytes > 0 else "release"
+    if memory.is_out_of_memory[row]:
+        name = "out of memory"
     return events.MemoryEvent(
         **_timed(name, memory.time[row], memory.time[row]),
         device=device_name(int(memory.device[row])),

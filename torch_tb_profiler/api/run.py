@@ -8,16 +8,17 @@ import pandas as pd
 
 from torch_tb_profiler.analysis.core.scope import Selection
 from torch_tb_profiler.analysis.ranks.stragglers import straggler
-from torch_tb_profiler.api.frames import StepChoice, frame, with_steps
+from torch_tb_profiler.api.frames import StepChoice, findings_of, frame, with_steps
 from torch_tb_profiler.api.profile import Profile
 from torch_tb_profiler.errors import UsageError
+from torch_tb_profiler.findings.diagnosis import diagnose
 from torch_tb_profiler.findings.finding import Finding
-from torch_tb_profiler.findings.rules import findings
 from torch_tb_profiler.runs.address import ProfileAddress, addresses, directories_at, first_of_each_run
 from torch_tb_profiler.runs.discovery import pick
 from torch_tb_profiler.text import listed, plural
-from torch_tb_profiler.views import distributed
-from torch_tb_profiler.views.table import us
+from torch_tb_profiler.views.distributed.summary import job_notes
+from torch_tb_profiler.views.registry import JOB_TABLES
+from torch_tb_profiler.views.units import us
 
 
 def load_run(
@@ -74,15 +75,15 @@ class Run:
 
     def ranks(self) -> pd.DataFrame:
         """Each rank's mean step: computation, communication, their overlap, and its wait for the others."""
-        return frame(distributed.rank_table(self._address.job()))
+        return frame(JOB_TABLES["ranks"].export(self._address.job()))
 
     def collectives(self) -> pd.DataFrame:
         """Calls, size, latency and transfer time per worker and collective."""
-        return frame(distributed.operation_table(self._address.job()))
+        return frame(JOB_TABLES["rank-collectives"].export(self._address.job()))
 
     def bandwidth(self) -> pd.DataFrame:
         """Algorithm and bus bandwidth per collective, process group and message size."""
-        return frame(distributed.bandwidth_table(self._address.job()))
+        return frame(JOB_TABLES["bandwidth"].export(self._address.job()))
 
     def straggler(self) -> Straggler | None:
         """None unless one rank is steadily late."""
@@ -93,11 +94,11 @@ class Run:
 
     def findings(self) -> list[Finding]:
         """The first worker's findings, with those that compare ranks."""
-        return findings(self._address.scope(), self._address.compared_job())
+        return findings_of(diagnose(self._address.scope(), self._address.compared_job()))
 
     def notes(self) -> list[str]:
         """What limits the comparison, such as a missing rank or a file that cannot be read."""
-        return list(distributed.notes(self._address.job()))
+        return list(job_notes(self._address.job()))
 
     def __repr__(self) -> str:
         return f"<Run {self._address.run!r}, span {self._address.span}: {plural(len(self.workers), 'worker')}>"

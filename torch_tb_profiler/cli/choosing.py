@@ -10,6 +10,7 @@ from torch_tb_profiler.analysis.core.scope import Selection
 from torch_tb_profiler.cli.terminal import BAD_INPUT, SUCCESS, complain, progress_of
 from torch_tb_profiler.errors import ProfilerError, TraceError
 from torch_tb_profiler.runs.address import ProfileAddress, addresses, directories_at
+from torch_tb_profiler.views.digest import ProfileName
 
 T = TypeVar("T")
 
@@ -53,13 +54,19 @@ def bounded(convert: Callable[[str], float], least: float, most: float = math.in
 def chosen(options: argparse.Namespace, path: str) -> list[ProfileAddress]:
     first, colon, last = (options.steps or "").partition(":")
     start_ns, end_ns = options.time_us or (None, None)
-    selection = Selection(first or None, (last if colon else first) or None, start_ns, end_ns, options.step_marker)
+    selection = Selection(
+        first_step=first or None,
+        last_step=(last if colon else first) or None,
+        start_ns=start_ns,
+        end_ns=end_ns,
+        step_marker=options.step_marker,
+    )
     found = addresses(directories_at(path, options.scheduler), options.run, options.worker, options.span)
     return [replace(address, selection=selection) for address in found]
 
 
-def names(address: ProfileAddress) -> dict[str, str]:
-    return {"run": address.run, "worker": address.worker, "span": address.span}
+def profile_name(address: ProfileAddress, file: str) -> ProfileName:
+    return ProfileName(address.run, address.worker, address.span, file, workers=len(address.ranks))
 
 
 def each(found: list[ProfileAddress], work: Callable[[ProfileAddress], T]) -> tuple[list[T], int]:

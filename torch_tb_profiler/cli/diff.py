@@ -3,11 +3,14 @@
 import argparse
 import re
 from collections.abc import Iterator
+from typing import Literal
 
+import msgspec
+from msgspec import UNSET, Struct
 from rich.console import RenderableType
 
 from torch_tb_profiler.analysis.core.variation import FEWEST_STEPS
-from torch_tb_profiler.analysis.diff.changes import step_change
+from torch_tb_profiler.analysis.diff.changes import StepChange, step_change
 from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, bounded, chosen
 from torch_tb_profiler.cli.terminal import (
     REGRESSION,
@@ -24,15 +27,32 @@ from torch_tb_profiler.cli.terminal import (
 )
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.runs.address import ProfileAddress, first_of_each_run
-from torch_tb_profiler.views.diff import summary_reply
+from torch_tb_profiler.views.diff.changes import ChangeRow, ChangesBySubject, StepComparison, diff_summary
 from torch_tb_profiler.views.health import health_notes
-from torch_tb_profiler.views.table import Json
 
 HELP = "compare two profiles per step, and fail on a regression"
 EXAMPLES = ["logs/before logs/after", "logs/main logs/branch --fail-above 5% --markdown"]
 
 _LONGEST_NAME = 100
 _STYLES = {"regression": "bold red", "slower": "bold yellow", "faster": "bold green"}
+
+
+Verdict = Literal["regression", "slower", "faster", "within-noise", "too-few-steps"]
+
+
+class ComparedFile(Struct):
+    run: str
+    file: str
+
+
+class Comparison(Struct):
+    base: ComparedFile
+    new: ComparedFile
+    verdict: Verdict
+    fail_above_percent: float | None
+    warnings: list[str]
+    step: StepComparison
+    changes: ChangesBySubject
 
 
 def percentage(text: str) -> float:
@@ -64,8 +84,8 @@ def run(options: argparse.Namespace) -> int:
     elif options.markdown:
         write("\n".join(f"{block}\n" for result in results for block in _markdown(result)))
     else:
-        show(*[part for result in results for part in ("", *_screen(result))][1:])
-    return REGRESSION if any(result["verdict"] == "regression" for result in results) else SUCCESS
+        show(map(_screen, results))
+    return REGRESSION if any(result.verdict == "regression" for result in results) else SUCCESS
 
 
 def _paired(base: list[ProfileAddress], new: list[ProfileAddress]) -> list[tuple[ProfileAddress, ProfileAddress]]:
@@ -79,89 +99,104 @@ def _paired(base: list[ProfileAddress], new: list[ProfileAddress]) -> list[tuple
     return pairs
 
 
-def _compared(base: ProfileAddress, new: ProfileAddress, fail_above_percent: float | None, top: int) -> Json:
-    scopes = {"base": base.scope(), "new": new.scope()}
-    step = step_change(*scopes.values())
-    if fail_above_percent is not None and step.is_regression(fail_above_percent / 100):
-        verdict = "regression"
-    elif step.exceeds_noise:
-        verdict = "slower" if step.change_ns > 0 else "faster"
-    else:
-        verdict = "too-few-steps" if step.exceeds_noise is None else "within-noise"
+def _compared(base: ProfileAddress, new: ProfileAddress, fail_above_percent: float | None, top: int) -> Comparison:
+    base_scope, new_scope = base.scope(), new.scope()
+    step, summary = step_change(base_scope, new_scope), diff_summary(base_scope, new_scope, top)
+    verdict = _verdict(step, fail_above_percent)
     warnings = [
-        f"In the {side} trace: {note['label']}. {note['consequence']}"
-        for side, scope in scopes.items()
+        f"In the {side} trace: {note.sentences}"
+        for side, scope in (("base", base_scope), ("new", new_scope))
         for note in health_notes(scope)
-        if note["affects_figures"]
+        if note.affects_figures
     ]
     if fail_above_percent and verdict == "within-noise" and 100 * step.share > fail_above_percent:
         warnings.append(
             "The change is over the limit, but the steps vary too much to be sure of it. Record steadier steps."
         )
-    sides = {
-        side: {"run": address.run, "file": address.file.location} for side, address in (("base", base), ("new", new))
-    }
-    gate = {"verdict": verdict, "fail_above_percent": fail_above_percent, "warnings": warnings}
-    return sides | gate | summary_reply(scopes["base"], scopes["new"], top)
+    return Comparison(
+        base=ComparedFile(base.run, base.file.location),
+        new=ComparedFile(new.run, new.file.location),
+        verdict=verdict,
+        fail_above_percent=fail_above_percent,
+        warnings=warnings,
+        step=summary.step,
+        changes=summary.changes,
+    )
+
+
+def _verdict(step: StepChange, fail_above_percent: float | None) -> Verdict:
+    if fail_above_percent is not None and step.is_regression(fail_above_percent / 100):
+        return "regression"
+    if step.exceeds_noise:
+        return "slower" if step.change_ns > 0 else "faster"
+    return "too-few-steps" if step.exceeds_noise is None else "within-noise"
 
 
 def _signed(time_us: float) -> str:
-    return "+" * (time_us > 0) + time_text(time_us)
+    return f"+{time_text(time_us)}" if time_us > 0 else time_text(time_us)
 
 
-def _sentences(result: Json) -> tuple[str, str]:
-    step, limit = result["step"], result["fail_above_percent"]
-    base, new, noise = (time_text(step[key] or 0) for key in ("base_us", "new_us", "noise_us"))
-    verdicts = {
-        "regression": f"Regression: that is more than {limit or 0:g}% and beyond the step-to-step noise of {noise}.",
-        "slower": f"That is more than the step-to-step noise of {noise}"
-        + (f", but within {limit:g}%." if limit else "."),
-        "faster": f"That is more than the step-to-step noise of {noise}.",
-        "within-noise": f"That is within the step-to-step noise of {noise}.",
-        "too-few-steps": f"Too few steps to tell it from noise: {step['base_steps']} and {step['new_steps']}. "
-        f"Each side needs {FEWEST_STEPS}.",
-    }
-    change = (
-        f"The median step goes from {base} to {new}: {_signed(step['change_us'])} ({step['change_percent']:+.1f}%)."
+def _change_sentence(step: StepComparison) -> str:
+    change = f"{_signed(step.change_us)} ({step.change_percent:+.1f}%)"
+    return f"The median step goes from {time_text(step.base_us)} to {time_text(step.new_us)}: {change}."
+
+
+def _verdict_sentence(result: Comparison) -> str:
+    step, limit = result.step, result.fail_above_percent
+    noise = f"the step-to-step noise of {time_text(step.noise_us or 0)}"
+    match result.verdict:
+        case "regression":
+            return f"Regression: that is more than {limit:g}% and beyond {noise}."
+        case "slower" if limit:
+            return f"That is more than {noise}, but within {limit:g}%."
+        case "slower" | "faster":
+            return f"That is more than {noise}."
+        case "within-noise":
+            return f"That is within {noise}."
+    return (
+        f"Too few steps to tell it from noise: {step.base_steps} and {step.new_steps}. Each side needs {FEWEST_STEPS}."
     )
-    return change, verdicts[result["verdict"]]
 
 
-def _tables(result: Json) -> Iterator[tuple[list[str], list[list[str]]]]:
-    for subject, changes in result["changes"].items():
-        if rows := [_row(change) for change in changes if change["change_us"]]:
+def _tables(result: Comparison) -> Iterator[tuple[list[str], list[list[str]]]]:
+    for subject, changes in msgspec.structs.asdict(result.changes).items():
+        if rows := [_row(change) for change in changes if change.change_us]:
             yield [f"By {subject}", "Change per step", "Base", "New", "Calls"], rows
 
 
-def _row(change: Json) -> list[str]:
+def _row(change: ChangeRow) -> list[str]:
     """With the times of the side, host or device, that the change is on."""
-    keys = [key for key in ("us", "host_us", "device_us") if f"base_{key}" in change]
-    key = max(keys, key=lambda key: abs(change[f"new_{key}"] - change[f"base_{key}"]))
-    times = [time_text(change[f"{side}_{key}"]) for side in ("base", "new")]
-    calls = " to ".join(dict.fromkeys(f"{change[key]:g}" for key in ("base_calls", "new_calls") if key in change))
-    return [change["name"], _signed(change["change_us"]), *times, change["status"] or calls]
+    pairs = [
+        (change.base_us, change.new_us),
+        (change.base_host_us, change.new_host_us),
+        (change.base_device_us, change.new_device_us),
+    ]
+    recorded = [(base_us, new_us) for base_us, new_us in pairs if base_us is not UNSET and new_us is not UNSET]
+    times_us = max(recorded, key=lambda pair: abs(pair[1] - pair[0]))
+    calls = dict.fromkeys(f"{count:g}" for count in (change.base_calls, change.new_calls) if count is not UNSET)
+    return [change.name, _signed(change.change_us), *map(time_text, times_us), change.status or " to ".join(calls)]
 
 
-def _screen(result: Json) -> Iterator[RenderableType]:
-    change, verdict = _sentences(result)
-    yield plain(f"{result['base']['run']} against {result['new']['run']}", "bold underline")
-    yield from (plain(change), plain(verdict, _STYLES.get(result["verdict"], "")))
-    yield from (plain(warning, "yellow") for warning in result["warnings"])
+def _screen(result: Comparison) -> Iterator[RenderableType]:
+    change, verdict = _change_sentence(result.step), _verdict_sentence(result)
+    yield plain(f"{result.base.run} against {result.new.run}", "bold underline")
+    yield from (plain(change), plain(verdict, _STYLES.get(result.verdict, "")))
+    yield from (plain(warning, "yellow") for warning in result.warnings)
     for titles, rows in _tables(result):
         yield from ("", grid(titles, rows))
 
 
 def _code(name: str) -> str:
     """A code span that no name can break out of, also inside a table."""
-    text = printable(name[:_LONGEST_NAME]) + "…" * (len(name) > _LONGEST_NAME)
+    text = printable(name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…")
     return "`" + re.sub(r"\\*\|", r"\\|", text.replace("`", "'")) + "`"
 
 
-def _markdown(result: Json) -> Iterator[str]:
-    change, verdict = _sentences(result)
-    yield f"### {_code(result['base']['run'])} against {_code(result['new']['run'])}"
+def _markdown(result: Comparison) -> Iterator[str]:
+    change, verdict = _change_sentence(result.step), _verdict_sentence(result)
+    yield f"### {_code(result.base.run)} against {_code(result.new.run)}"
     yield f"{change} **{verdict}**"
-    yield from (f"> {warning}" for warning in result["warnings"])
+    yield from (f"> {warning}" for warning in result.warnings)
     for titles, rows in _tables(result):
         lines = [titles, ["---", *["--:"] * (len(titles) - 1)], *([_code(name), *cells] for name, *cells in rows)]
         yield "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -4,12 +4,13 @@ import argparse
 import csv
 import io
 import re
+from typing import Any
 
-from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each, names
+from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each
 from torch_tb_profiler.cli.terminal import as_json, printable, write
 from torch_tb_profiler.runs.address import ProfileAddress
-from torch_tb_profiler.views.table import Json, Table
-from torch_tb_profiler.views.tables import JOB_TABLES, PROFILE_TABLES, profile_table
+from torch_tb_profiler.views.registry import JOB_TABLES, PROFILE_TABLES
+from torch_tb_profiler.views.table import Table
 
 HELP = "write a table as CSV or JSON"
 EXAMPLES = [
@@ -35,14 +36,14 @@ def run(options: argparse.Namespace) -> int:
     if is_across_ranks:
         found = list({(address.run, address.span): address for address in found}.values())
 
-    def tabled(address: ProfileAddress) -> tuple[dict[str, str], Table]:
+    def tabled(address: ProfileAddress) -> tuple[dict[str, str], Table[Any]]:
         """With several traces, each row says which it is from."""
-        origin = {key: name for key, name in names(address).items() if key != "worker" or not is_across_ranks}
-        table = (
-            JOB_TABLES[options.table](address.job())
-            if is_across_ranks
-            else profile_table(address.scope(), options.table)
-        )
+        if is_across_ranks:
+            origin = {"run": address.run, "span": address.span}
+            table = JOB_TABLES[options.table].export(address.job())
+        else:
+            origin = {"run": address.run, "worker": address.worker, "span": address.span}
+            table = PROFILE_TABLES[options.table].export(address.scope())
         return origin if len(found) > 1 else {}, table
 
     parts, status = each(found, tabled)
@@ -57,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
     return status
 
 
-def _as_csv(keys: list[str], records: list[Json]) -> str:
+def _as_csv(keys: list[str], records: list[dict[str, Any]]) -> str:
     writer = csv.DictWriter(text := io.StringIO(), keys, lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: _cell(value) for key, value in record.items()} for record in records)
@@ -66,4 +67,6 @@ def _as_csv(keys: list[str], records: list[Json]) -> str:
 
 def _cell(value: object) -> object:
     """A spreadsheet would run a name that starts like a formula."""
-    return "'" * bool(_FORMULA.match(value)) + printable(value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return f"'{printable(value)}" if _FORMULA.match(value) else printable(value)

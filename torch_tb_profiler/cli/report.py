@@ -3,11 +3,10 @@
 import argparse
 
 from torch_tb_profiler import __version__
-from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each, names
+from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each, profile_name
 from torch_tb_profiler.cli.terminal import write
 from torch_tb_profiler.runs.address import ProfileAddress, first_of_each_run
-from torch_tb_profiler.views import digest
-from torch_tb_profiler.views.table import Json
+from torch_tb_profiler.views.digest import ReportData, RunReport, run_report
 from torch_tb_profiler.web.pages import report_page
 
 HELP = "write one offline HTML file with findings, charts and top tables"
@@ -23,11 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    def reported(address: ProfileAddress) -> Json:
-        found = digest.report(address.scope(), address.compared_job(), len(address.ranks))
-        return names(address) | {"file": address.file.name} | found
+    def reported(address: ProfileAddress) -> RunReport:
+        return run_report(profile_name(address, address.file.name), address.scope(), address.compared_job())
 
     runs, status = each(first_of_each_run(chosen(options, options.path)), reported)
-    title = f"PyTorch Profiler report: {runs[0]['run']}" if len(runs) == 1 else "PyTorch Profiler report"
-    write(report_page(title, {"version": __version__, "runs": runs}), options.output)
+    title = f"PyTorch Profiler report: {runs[0].run}" if len(runs) == 1 else "PyTorch Profiler report"
+    write(report_page(title, ReportData(__version__, runs)), options.output)
     return status

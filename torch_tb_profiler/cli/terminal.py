@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+import msgspec
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from torch_tb_profiler.errors import UsageError
@@ -45,9 +46,9 @@ def with_code(text: str, style: str = "") -> Text:
     return Text.assemble(*((part, "cyan" if index % 2 else "") for index, part in enumerate(parts)), style=style)
 
 
-def grid(titles: list[str], rows: Iterable[list[str]]) -> Table:
+def grid(titles: list[str], rows: Iterable[list[str]]) -> RichTable:
     """A name, cut to fit, and then figures."""
-    table = Table(box=None, padding=(0, 0, 0, 2), header_style="bold", expand=True)
+    table = RichTable(box=None, padding=(0, 0, 0, 2), header_style="bold", expand=True)
     table.add_column(titles[0], no_wrap=True, overflow="ellipsis", ratio=1)
     for title in titles[1:]:
         table.add_column(title, justify="right", no_wrap=True, min_width=9)
@@ -56,18 +57,22 @@ def grid(titles: list[str], rows: Iterable[list[str]]) -> Table:
     return table
 
 
-def show(*parts: RenderableType) -> None:
+def show(screens: Iterable[Iterable[RenderableType]]) -> None:
+    """With an empty line between the screens."""
     is_terminal = sys.stdout.isatty()
     colors: Literal["auto"] | None = None if os.environ.get("NO_COLOR") else "auto"
     console = Console(width=None if is_terminal else _PIPE_COLUMNS, color_system=colors, highlight=False)
     with console.capture() as capture:
-        for part in parts:
-            console.print(part, width=min(console.width, _PIPE_COLUMNS))
+        for index, screen in enumerate(screens):
+            if index:
+                console.print()
+            for part in screen:
+                console.print(part, width=min(console.width, _PIPE_COLUMNS))
     write("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, indent=2, allow_nan=False) + "\n"
+    return json.dumps(msgspec.to_builtins(value), indent=2, allow_nan=False) + "\n"
 
 
 def write(text: str, path: str | None = None) -> None:

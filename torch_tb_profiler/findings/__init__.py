@@ -1,1 +1,1 @@
-"""Rules that turn analyses into advice, one module a family."""
+"""Advice. Each rule finds a typed cause, one pass ranks the causes, and their wording comes last."""

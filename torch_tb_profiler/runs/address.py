@@ -1,6 +1,7 @@
 """One trace in its run, as the routes, the Python API and the command line all address it."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
@@ -60,14 +61,25 @@ def addresses(
     """Every trace that has the given names, in natural order."""
     runs = directories.catalog().runs
     found = [
-        ProfileAddress(directories, name, w, s) for name, workers in runs.items() for w in workers for s in workers[w]
+        ProfileAddress(directories, run_name, worker_name, span_name)
+        for run_name, workers in runs.items()
+        for worker_name, spans in workers.items()
+        for span_name in spans
     ]
-    for parameter, wanted in {"run": run, "worker": worker, "span": span}.items():
-        names = list(dict.fromkeys(getattr(address, parameter) for address in found))
-        if wanted is not None and wanted not in names:
-            raise NotFoundError(f"{parameter}: there is none named {wanted!r}, only {listed(names)}")
-        found = [address for address in found if wanted in (None, getattr(address, parameter))]
-    return found
+    found = _only(found, "run", run, lambda address: address.run)
+    found = _only(found, "worker", worker, lambda address: address.worker)
+    return _only(found, "span", span, lambda address: address.span)
+
+
+def _only(
+    found: list[ProfileAddress], parameter: str, wanted: str | None, name_of: Callable[[ProfileAddress], str]
+) -> list[ProfileAddress]:
+    if wanted is None:
+        return found
+    if not (matching := [address for address in found if name_of(address) == wanted]):
+        names = list(dict.fromkeys(map(name_of, found)))
+        raise NotFoundError(f"{parameter}: there is none named {wanted!r}, only {listed(names)}")
+    return matching
 
 
 def first_of_each_run(found: list[ProfileAddress]) -> list[ProfileAddress]:

@@ -99,7 +99,8 @@ class Cache:
         with suppress(OSError):
             for path in self.folder.iterdir():
                 with suppress(OSError):  # Another process may just have removed it.
-                    found += [(path, path.stat())] if path.suffix in (_SUFFIX, _PARTIAL_SUFFIX) else []
+                    if path.suffix in (_SUFFIX, _PARTIAL_SUFFIX):
+                        found.append((path, path.stat()))
         return sorted(found, key=lambda entry: -entry[1].st_mtime_ns)
 
     def trim(self, limit_bytes: int | None = None) -> None:

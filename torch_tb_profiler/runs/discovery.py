@@ -86,11 +86,6 @@ class Scanner:
     def __init__(self, roots: Sequence[Root]) -> None:
         self._listings = dict.fromkeys(roots, _Listing())
 
-    def scan(self) -> Catalog:
-        for root in self._listings:
-            self.refresh(root)
-        return self.catalog()
-
     def refresh(self, root: Root) -> None:
         previous = self._listings[root]
         try:

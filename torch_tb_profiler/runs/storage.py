@@ -137,7 +137,8 @@ def _local_files(root: str) -> Iterator[tuple[str, File]]:
                     # Links among siblings would multiply the paths, so deeper links lead to a folder once.
                     if entry.is_symlink() and key in linked and ancestors & linked:
                         continue
-                    linked |= {key} if entry.is_symlink() else set()
+                    if entry.is_symlink():
+                        linked.add(key)
                     pending.append((entry.path, f"{folder}/{entry.name}".lstrip("/"), ancestors | {key}))
                 elif entry.name.endswith(SUFFIXES) and entry.is_file():
                     yield folder, _local_file(entry.path, entry.stat())

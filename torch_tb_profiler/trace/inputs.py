@@ -26,6 +26,10 @@ class Inputs:
     def dtype(self, index: int) -> Dtype:
         return dtype_of(str(self.types[index]) if index < len(self.types) else "")
 
+    def tensor_dtype(self) -> Dtype:
+        """That of the first tensor. Its name is empty if none is recorded."""
+        return next((self.dtype(index) for index in range(len(self.dims)) if self.shape(index)), dtype_of(""))
+
     def value(self, index: int) -> str:
         return str(self.values[index]) if index < len(self.values) else ""
 

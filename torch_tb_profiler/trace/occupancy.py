@@ -57,10 +57,14 @@ def occupancy(config: LaunchConfig, device: DeviceProperties | None) -> Occupanc
     resident = max(1, limits[limiter])  # The kernel ran, so one block fits.
     blocks_per_sm = blocks / device.sm_count
     theoretical = 100 * resident * threads / thread_limit
+    if blocks_per_sm < resident:
+        limiter = "grid"
+    elif theoretical >= 100:
+        limiter = ""
     return Occupancy(
         theoretical_percent=theoretical,
         achieved_percent=theoretical * min(1, blocks_per_sm / resident),
-        limiter="grid" if blocks_per_sm < resident else limiter if theoretical < 100 else "",
+        limiter=limiter,
         waves=blocks_per_sm / resident,
     )
 

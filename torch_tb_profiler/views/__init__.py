@@ -1,1 +1,1 @@
-"""Turns results into tables and route payloads. Rounding and units happen only here."""
+"""Turns results into tables and typed replies. Rounding and units happen only here."""

@@ -1,64 +1,125 @@
 """One profile in brief, for the summary on a terminal and for the report."""
 
-from torch_tb_profiler.analysis.core.roles import breakdown
+from msgspec import Struct
+from msgspec.structs import asdict
+
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.utilization import events_by_device, gpu_summaries
+from torch_tb_profiler.analysis.gpu.utilization import events_by_device
 from torch_tb_profiler.analysis.host.operators import Grouping
 from torch_tb_profiler.analysis.memory.blocks import memory_devices
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.analysis.ranks.stragglers import lateness_ns
-from torch_tb_profiler.findings.rules import findings
-from torch_tb_profiler.views import distributed, gpu, kernels, memory, operators, overview
-from torch_tb_profiler.views.health import health_notes
-from torch_tb_profiler.views.table import Json, Paging, as_percent, us
-from torch_tb_profiler.views.tables import profile_table
+from torch_tb_profiler.findings.diagnosis import Diagnosis, FailedRule, diagnose
+from torch_tb_profiler.findings.finding import Finding
+from torch_tb_profiler.views.distributed.heat_map import HeatMapReply, heat_map_reply
+from torch_tb_profiler.views.distributed.summary import JobSummary, job_summary
+from torch_tb_profiler.views.distributed.tables import RankRow, rank_table
+from torch_tb_profiler.views.gpu.time import GpuTimeReply, gpu_time_reply
+from torch_tb_profiler.views.health import HealthNote, health_notes
+from torch_tb_profiler.views.kernels import KernelRow, kernel_table
+from torch_tb_profiler.views.memory.summary import CurveReply, MemorySummary, curve_reply, memory_summary
+from torch_tb_profiler.views.operators import OperatorRow, operator_table
+from torch_tb_profiler.views.overview import (
+    GpuRow,
+    OverviewReply,
+    RoleTime,
+    StepsReply,
+    StepTime,
+    overview_reply,
+    steps_reply,
+)
 
-_REPORT_ROWS = Paging(limit=50)
+_REPORT_ROWS = 50
 _REPORT_CURVE_POINTS = 3000
 
 
-def summary(scope: Scope, job: Job | None, top: int) -> Json:
-    parts = breakdown(scope)
-    return {
-        "step_time": overview.step_time(scope.steps) | {"are_marked": scope.steps.are_marked},
-        "roles": [
-            {"name": role.value, "mean_us": us(parts.mean_ns(role)), "percent": as_percent(parts.share(role))}
-            for role in parts.role_ns
-        ],
-        "gpus": [overview.gpu_record(found) for found in gpu_summaries(scope)],
-        "findings": [vars(finding) for finding in findings(scope, job)],
-        "operators": profile_table(scope, "operators").head(top).records(),
-        "kernels": profile_table(scope, "kernels").head(top).records(),
-        "distributed": job and distributed.summary_reply(job),
-        "health": health_notes(scope),
-    }
+class ProfileName(Struct):
+    run: str
+    worker: str
+    span: str
+    file: str
+    workers: int
 
 
-def report(scope: Scope, job: Job | None, workers: int) -> Json:
-    """The replies of the routes that the report's components read."""
-    trace = scope.trace
-    return {
-        "overview": overview.overview_reply(scope, workers, [], with_html=False),
-        "findings": findings(scope, job),
-        "health": health_notes(scope),
-        "operators": operators.table_reply(scope, Grouping.NAME, _REPORT_ROWS),
-        "annotations": operators.table_reply(scope, Grouping.ANNOTATION, _REPORT_ROWS),
-        "kernels": kernels.table_reply(scope, False, _REPORT_ROWS),
-        "gpus": [gpu.time_reply(scope, device) for device in events_by_device(trace)],
-        "memory": [_memory(scope, device) for device in list(memory_devices(trace))[:1]],
-        "steps": overview.steps_reply(scope.steps),
-        "distributed": job
-        and {
-            "summary": distributed.summary_reply(job),
-            "heat": distributed.heat_map_reply(job, lateness_ns(job)),
-            "overlap": distributed.overlap_reply(job, False),
-            "wait": distributed.wait_reply(job, False),
-        },
-    }
+class RunSummary(ProfileName):
+    step_time: StepTime
+    roles: list[RoleTime]
+    gpus: list[GpuRow]
+    findings: list[Finding]
+    failed_rules: list[FailedRule]
+    operators: list[OperatorRow]
+    kernels: list[KernelRow]
+    distributed: JobSummary | None
+    health: list[HealthNote]
 
 
-def _memory(scope: Scope, device: int) -> Json:
-    curve = memory.curve_reply(
-        memory.Request(scope.trace, [device], scope.host_window, "B", "us"), _REPORT_CURVE_POINTS
+class MemoryReport(Struct):
+    summary: MemorySummary
+    curve: CurveReply
+
+
+class JobReport(Struct):
+    summary: JobSummary
+    lateness: HeatMapReply
+    ranks: list[RankRow]
+
+
+class RunReport(ProfileName):
+    """What the report's components would otherwise ask the routes for."""
+
+    overview: OverviewReply
+    diagnosis: Diagnosis
+    health: list[HealthNote]
+    operators: list[OperatorRow]
+    annotations: list[OperatorRow]
+    kernels: list[KernelRow]
+    gpus: list[GpuTimeReply]
+    memory: MemoryReport | None
+    steps: StepsReply
+    distributed: JobReport | None
+
+
+class ReportData(Struct):
+    version: str
+    runs: list[RunReport]
+
+
+def run_summary(name: ProfileName, scope: Scope, job: Job | None, top: int) -> RunSummary:
+    overview, diagnosis = overview_reply(scope, name.workers), diagnose(scope, job)
+    return RunSummary(
+        **asdict(name),
+        step_time=overview.step_time,
+        roles=[RoleTime(role.name, role.mean_us, role.percent) for role in overview.roles],
+        gpus=overview.gpus,
+        findings=diagnosis.findings,
+        failed_rules=diagnosis.failed_rules,
+        operators=operator_table(scope, Grouping.NAME).exported().head(top).rows(),
+        kernels=kernel_table(scope).exported().head(top).rows(),
+        distributed=job_summary(job) if job else None,
+        health=health_notes(scope),
     )
-    return {"summary": memory.summary_reply(scope, device), "points": next(iter(curve["rows"].values()))}
+
+
+def run_report(name: ProfileName, scope: Scope, job: Job | None) -> RunReport:
+    return RunReport(
+        **asdict(name),
+        overview=overview_reply(scope, name.workers),
+        diagnosis=diagnose(scope, job),
+        health=health_notes(scope),
+        operators=operator_table(scope, Grouping.NAME).exported().head(_REPORT_ROWS).rows(),
+        annotations=operator_table(scope, Grouping.ANNOTATION).exported().head(_REPORT_ROWS).rows(),
+        kernels=kernel_table(scope).exported().head(_REPORT_ROWS).rows(),
+        gpus=[gpu_time_reply(scope, device) for device in events_by_device(scope.trace)],
+        memory=next((_memory(scope, device) for device in memory_devices(scope.trace)), None),
+        steps=steps_reply(scope.steps),
+        distributed=_job(job) if job else None,
+    )
+
+
+def _memory(scope: Scope, device: int) -> MemoryReport:
+    points = curve_reply(scope.trace, device, scope.host_window, _REPORT_CURVE_POINTS)
+    return MemoryReport(memory_summary(scope, device), points)
+
+
+def _job(job: Job) -> JobReport:
+    return JobReport(job_summary(job), heat_map_reply(job, lateness_ns(job)), rank_table(job).rows())

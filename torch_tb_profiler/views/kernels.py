@@ -1,62 +1,110 @@
 """The Kernel view."""
 
-import numpy as np
+from typing import Annotated
+
+from msgspec import UNSET, Struct
 
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.kernels import kernel_stats
+from torch_tb_profiler.analysis.gpu.kernels import KernelStats, kernel_stats
 from torch_tb_profiler.arrays import take
+from torch_tb_profiler.trace.arguments import LaunchConfig
 from torch_tb_profiler.trace.meanings import Tag
-from torch_tb_profiler.views.table import Column, Json, Paging, Table, TextColumn, headers, names_of, pie, us
+from torch_tb_profiler.trace.model import Trace
+from torch_tb_profiler.views.columns import Column, DeviceEvent, Row, Unit
+from torch_tb_profiler.views.grid import TextColumn, Values, nullable
+from torch_tb_profiler.views.ranking import Ranking, ranking
+from torch_tb_profiler.views.table import Table, device_names, host_names, table_of
+from torch_tb_profiler.views.units import us
 
-_NO_OPERATOR = "CallTreeRoot"
-_STATISTICS = {
-    "calls": "Calls",
-    "total_us": "Total Duration (us)",
-    "mean_us": "Mean Duration (us)",
-    "max_us": "Max Duration (us)",
-    "min_us": "Min Duration (us)",
-    "blocks_per_sm": "Mean Blocks Per SM",
-    "occupancy_percent": "Mean Est. Achieved Occupancy (%)",
-    "event": "Slowest Event",
-}
-_BY_NAME = {"name": "Name", "uses_tensor_cores": "Tensor Cores Used", **_STATISTICS}
-_BY_LAUNCH = {
-    "name": "Name",
-    "operator": "Operator",
-    "grid": "Grid",
-    "block": "Block",
-    "registers_per_thread": "Register Per Thread",
-    "shared_memory_bytes": "Shared Memory",
-    "uses_tensor_cores": "Kernel Uses Tensor Cores",
-    "operator_is_eligible": "Op is Tensor Cores eligible",
-    **_STATISTICS,
-}
-_USES_TENSOR_CORES = "Whether the kernel's name shows that it runs on Tensor Cores or matrix cores."
-_TOOLTIPS = {
-    "Tensor Cores Used": _USES_TENSOR_CORES,
-    "Kernel Uses Tensor Cores": _USES_TENSOR_CORES,
-    "Op is Tensor Cores eligible": "Whether the operator that launched it has a Tensor Core implementation.",
-    "Mean Blocks Per SM": "Blocks in the grid per multiprocessor, weighted by duration. Below 1, some sit idle.",
-    "Mean Est. Achieved Occupancy (%)": "Resident threads as a share of the most that fit, weighted by duration.",
-}
-_NUMBERS_AS_TEXT = ("registers_per_thread", "shared_memory_bytes")
+GridBlocks = Annotated[str, Column(Unit.TEXT, "Grid", "Blocks per dimension.")]
+BlockThreads = Annotated[str, Column(Unit.TEXT, "Block", "Threads per block and dimension.")]
+Registers = Annotated[int | None, Column(Unit.COUNT, "Registers", "Registers per thread.")]
+SharedMemory = Annotated[int | None, Column(Unit.BYTES, "Shared memory", "Shared memory per block.")]
 
 
-def kernel_table(scope: Scope, by_launch: bool) -> Table:
-    trace, stats = scope.trace, kernel_stats(scope, by_launch)
-    columns: dict[str, Column] = {"name": names_of(trace.names, trace.device.name, stats.slowest)}
-    if by_launch:
-        operator = trace.device.operator[stats.slowest]
-        configs = [trace.configs[config] for config in trace.device.config[stats.slowest].tolist()]
-        columns |= {
-            "operator": names_of(trace.names, trace.host.name, operator),
-            "grid": TextColumn.of([str(list(config.grid)) if config.grid else "" for config in configs]),
-            "block": TextColumn.of([str(list(config.block)) if config.block else "" for config in configs]),
-            "registers_per_thread": np.array([config.registers for config in configs], np.float64),
-            "shared_memory_bytes": np.array([config.shared_memory_bytes for config in configs], np.float64),
-            "operator_is_eligible": take(trace.tagged(Tag.TENSOR_CORE_OPERATOR), operator, False),
-        }
-    columns |= {
+class KernelRow(Row, kw_only=True):
+    name: Annotated[str, Column(Unit.NAME, "Name", "The kernel.")]
+    uses_tensor_cores: Annotated[
+        bool,
+        Column(
+            Unit.FLAG,
+            "Tensor Cores",
+            "Whether the kernel's name shows that it runs on Tensor Cores or matrix cores.",
+        ),
+    ]
+    calls: Annotated[int, Column(Unit.COUNT, "Calls", "How often it ran.")]
+    total_us: Annotated[float, Column(Unit.US, "Total", "The sum of its runs.")]
+    mean_us: Annotated[float, Column(Unit.US, "Mean", "Its mean run.")]
+    max_us: Annotated[float, Column(Unit.US, "Max", "Its longest run.")]
+    min_us: Annotated[float, Column(Unit.US, "Min", "Its shortest run.")]
+    blocks_per_sm: Annotated[
+        float | None,
+        Column(
+            Unit.NUMBER,
+            "Blocks per SM",
+            "Blocks in the grid per multiprocessor, weighted by duration. Below 1, some sit idle.",
+        ),
+    ]
+    occupancy_percent: Annotated[
+        float | None,
+        Column(Unit.PERCENT, "Occupancy", "Resident threads as a share of the most that fit, weighted by duration."),
+    ]
+    event: DeviceEvent = UNSET
+
+
+class KernelLaunchRow(KernelRow, kw_only=True):
+    operator: Annotated[str | None, Column(Unit.NAME, "Operator", "The operator that launched it.")]
+    grid: GridBlocks
+    block: BlockThreads
+    registers_per_thread: Registers
+    shared_memory_bytes: SharedMemory
+    operator_is_eligible: Annotated[
+        bool,
+        Column(
+            Unit.FLAG, "Operator eligible", "Whether the operator that launched it has a Tensor Core implementation."
+        ),
+    ]
+
+
+class KernelSummary(Struct):
+    ranking: Ranking
+    tensor_core_us: float
+
+
+def kernel_table(scope: Scope) -> Table[KernelRow]:
+    trace, stats = scope.trace, kernel_stats(scope, by_launch=False)
+    return table_of(KernelRow, name=device_names(trace, stats.slowest), **_figures(trace, stats)).sorted_by("total_us")
+
+
+def kernel_launch_table(scope: Scope) -> Table[KernelLaunchRow]:
+    trace, stats = scope.trace, kernel_stats(scope, by_launch=True)
+    operator = trace.device.operator[stats.slowest]
+    configs = [trace.configs[config] for config in trace.device.config[stats.slowest].tolist()]
+    return table_of(
+        KernelLaunchRow,
+        name=device_names(trace, stats.slowest),
+        operator=host_names(trace, operator),
+        **geometry_columns(configs),
+        operator_is_eligible=take(trace.tagged(Tag.TENSOR_CORE_OPERATOR), operator, False),
+        **_figures(trace, stats),
+    ).sorted_by("total_us")
+
+
+def geometry_columns(configs: list[LaunchConfig]) -> dict[str, Values]:
+    return {
+        "grid": TextColumn.of([_dimensions(config.grid) for config in configs]),
+        "block": TextColumn.of([_dimensions(config.block) for config in configs]),
+        "registers_per_thread": nullable([config.registers for config in configs]),
+        "shared_memory_bytes": nullable([config.shared_memory_bytes for config in configs]),
+    }
+
+
+def _dimensions(sizes: tuple[int, ...]) -> str:
+    return str(list(sizes)) if sizes else ""
+
+
+def _figures(trace: Trace, stats: KernelStats) -> dict[str, Values]:
+    return {
         "uses_tensor_cores": trace.device.uses_tensor_cores[stats.slowest],
         "calls": stats.calls,
         "total_us": us(stats.total_ns),
@@ -67,44 +115,9 @@ def kernel_table(scope: Scope, by_launch: bool) -> Table:
         "occupancy_percent": stats.occupancy_percent.round(2),
         "event": stats.slowest,
     }
-    return Table(columns).sorted_by("total_us")
 
 
-def table_reply(scope: Scope, by_launch: bool, paging: Paging) -> Json:
-    table = _as_the_original(kernel_table(scope, by_launch)).renamed(_BY_LAUNCH if by_launch else _BY_NAME)
-    page, total = table.page(paging)
-    columns = headers(table, _TOOLTIPS)
-    for column in columns:
-        if column["name"] in map(_BY_LAUNCH.get, _NUMBERS_AS_TEXT):
-            column["type"] = "number"
-    return {
-        "metadata": {"sort": _STATISTICS["total_us"]},
-        "data": {"columns": columns, "rows": page.rows()},
-        "total_rows": total,
-    }
-
-
-def _as_the_original(table: Table) -> Table:
-    columns: dict[str, Column] = {}
-    for key, column in table.columns.items():
-        if isinstance(column, TextColumn):
-            columns[key] = TextColumn(column.ids, column.texts, _NO_OPERATOR)
-        elif key in _NUMBERS_AS_TEXT:
-            columns[key] = TextColumn.of(["" if np.isnan(value) else str(int(value)) for value in column])
-        elif column.dtype == bool:
-            columns[key] = TextColumn.yes_no(column)
-        elif not (len(column) and np.isnan(column).all()):
-            columns[key] = column
-    return Table(columns)
-
-
-def chart_reply(scope: Scope, limit: int | None) -> Json:
-    return {"total": pie(kernel_table(scope, False), "total_us", limit)}
-
-
-def tensor_core_reply(scope: Scope) -> Json:
-    duration = scope.trace.device.duration(scope.kernels)
-    share = float(duration[scope.trace.device.uses_tensor_cores[scope.kernels]].sum() / max(duration.sum(), 1))
-    names = TextColumn.of(["Using Tensor Cores", "Not Using Tensor Cores"])
-    table = Table({"name": names, "value": np.round([share, 1 - share], 6)})
-    return {"total": {"columns": headers(table, {}), "rows": table.rows()}}
+def kernel_summary(scope: Scope, limit: int | None) -> KernelSummary:
+    events = scope.trace.device
+    on_tensor_cores = scope.kernels[events.uses_tensor_cores[scope.kernels]]
+    return KernelSummary(ranking(kernel_table(scope), "total_us", limit), us(events.duration(on_tensor_cores).sum()))

@@ -1,122 +1,116 @@
 """The Module and Lightning views."""
 
-import numpy as np
+from typing import Annotated
 
-from torch_tb_profiler.analysis.core.paths import depths
+import numpy as np
+from msgspec import UNSET, Struct, UnsetType
+
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.host.flames import Stacks, flame
-from torch_tb_profiler.analysis.host.modules import MAX_LEVELS, module_tree
-from torch_tb_profiler.arrays import NONE, Ints, take
-from torch_tb_profiler.trace.meanings import HostKind, Tag
-from torch_tb_profiler.trace.model import Trace
-from torch_tb_profiler.trace.trees import nearest
-from torch_tb_profiler.views.table import Json, Table, TextColumn, us
+from torch_tb_profiler.analysis.host.modules import module_tree
+from torch_tb_profiler.arrays import NONE, take
+from torch_tb_profiler.trace.meanings import Tag
+from torch_tb_profiler.views.columns import Column, HostEvent, Row, Unit
+from torch_tb_profiler.views.grid import TextColumn
+from torch_tb_profiler.views.table import Table, table_of
+from torch_tb_profiler.views.units import us
 
-_COLUMNS = {
-    "name": ("name", "Module Name"),
-    "calls": ("occurences", "Occurences"),
-    "operators": ("operators", "Operators"),
-    "host_total_us": ("host_duration", "Host Total Time"),
-    "host_self_us": ("self_host_duration", "Host Self Time"),
-    "device_total_us": ("device_duration", "Device Total Time"),
-    "device_self_us": ("self_device_duration", "Device Self Time"),
-    "backward_host_us": ("backward_host_duration", "Backward Host Time"),
-    "backward_device_us": ("backward_device_duration", "Backward Device Time"),
-}
-_NODE_TYPES = {
-    HostKind.STEP: "ProfilerStep",
-    HostKind.MODULE: "Module",
-    HostKind.ANNOTATION: "UserAnnotation",
-    HostKind.OPERATOR: "Operator",
-}
-_MOST_CALLS = 100_000
 _MOST_FLAME_NODES = 8000
+_LONGEST_FLAME_NAME = 300
 
 
-def module_table(scope: Scope, tag: Tag) -> Table:
-    """Parents come before their children. `parent` is a row of this table, or NONE."""
+class ModuleRow(Row, kw_only=True):
+    name: Annotated[str, Column(Unit.NAME, "Name", "The module, or Lightning's hook.")]
+    path: Annotated[str, Column(Unit.TEXT, "Path", "The names from the root down to it, with slashes between them.")]
+    calls: Annotated[int, Column(Unit.COUNT, "Calls", "How often it was called under this parent.")]
+    operators: Annotated[int, Column(Unit.COUNT, "Operators", "The operators that it called itself.")]
+    host_total_us: Annotated[float, Column(Unit.US, "Host total", "Its time on the CPU, from its start to its end.")]
+    host_self_us: Annotated[
+        float, Column(Unit.US, "Host self", "Its host total, less that of the submodules and operators inside it.")
+    ]
+    device_total_us: Annotated[
+        float, Column(Unit.US, "Device total", "The time of the device work that anything inside it launched.")
+    ]
+    device_self_us: Annotated[float, Column(Unit.US, "Device self", "Its device total, less that of its submodules.")]
+    backward_host_us: Annotated[
+        float,
+        Column(
+            Unit.US,
+            "Host backward",
+            "The host time of the autograd nodes that differentiate what it and its submodules ran.",
+        ),
+    ]
+    backward_device_us: Annotated[
+        float,
+        Column(
+            Unit.US,
+            "Device backward",
+            "The device time of the autograd nodes that differentiate what it and its submodules ran.",
+        ),
+    ]
+    own_host_us: Annotated[
+        float | UnsetType,
+        Column(Unit.US, "Own host", "Forward and backward, without its submodules.", is_exported=False),
+    ] = UNSET
+    own_device_us: Annotated[
+        float | UnsetType,
+        Column(Unit.US, "Own device", "Forward and backward, without its submodules.", is_exported=False),
+    ] = UNSET
+    parent: Annotated[
+        int | UnsetType, Column(Unit.COUNT, "Parent", "The row of the module that calls it, or -1.", is_exported=False)
+    ] = UNSET
+    event: HostEvent = UNSET
+
+
+class FlameReply(Struct):
+    """Columns, with one entry per node. Parents come first, and a root's parent is -1."""
+
+    names: list[str]
+    name: list[int]
+    """An index into `names`."""
+    parent: list[int]
+    calls: list[int]
+    time_us: list[float]
+    omitted: int
+
+
+def module_table(scope: Scope, tag: Tag) -> Table[ModuleRow]:
+    """Parents come before their children."""
     trace, tree = scope.trace, module_tree(scope, tag)
     order = np.argsort(tree.first)
-    columns = {
-        "calls": tree.calls,
-        "operators": tree.operators,
-        "host_total_us": us(tree.host_ns),
-        "host_self_us": us(tree.host_self_ns),
-        "device_total_us": us(tree.device_ns),
-        "device_self_us": us(tree.device_own_ns),
-        "backward_host_us": us(tree.backward_host_ns),
-        "backward_device_us": us(tree.backward_device_ns),
-        "own_host_us": us(tree.host_own_ns + tree.backward_host_own_ns),
-        "own_device_us": us(tree.device_own_ns + tree.backward_device_own_ns),
-        "parent": take(np.argsort(order), tree.parent),
-        "event": tree.slowest,
-    }
     names = [trace.bare_name(name) for name in trace.host.name[tree.first].tolist()]
-    return Table({"name": TextColumn.of(names)} | columns)[order]
+    paths = names.copy()
+    for node in order[tree.parent[order] != NONE].tolist():
+        paths[node] = f"{paths[tree.parent[node]]}/{names[node]}"
+    return table_of(
+        ModuleRow,
+        name=TextColumn.of(names),
+        path=TextColumn.of(paths),
+        calls=tree.calls,
+        operators=tree.operators,
+        host_total_us=us(tree.host_ns),
+        host_self_us=us(tree.host_self_ns),
+        device_total_us=us(tree.device_ns),
+        device_self_us=us(tree.device_own_ns),
+        backward_host_us=us(tree.backward_host_ns),
+        backward_device_us=us(tree.backward_device_ns),
+        own_host_us=us(tree.host_own_ns + tree.backward_host_own_ns),
+        own_device_us=us(tree.device_own_ns + tree.backward_device_own_ns),
+        parent=take(np.argsort(order), tree.parent),
+        event=tree.slowest,
+    )[order]
 
 
-def _nested(nodes: list[Json], parents: Ints) -> list[Json]:
-    roots: list[Json] = []
-    for node, parent in zip(nodes, parents.tolist(), strict=True):
-        node["children"] = []
-        (roots if parent == NONE else nodes[parent]["children"]).append(node)
-    return roots
-
-
-def modules_reply(scope: Scope, tag: Tag) -> Json:
-    table = module_table(scope, tag)
-    keys = {key: key for key in table.columns if key != "parent"} | {key: new for key, (new, _) in _COLUMNS.items()}
-    nodes = table.renamed(keys).records()
-    for node in nodes:
-        number = node["name"].rpartition("_")[2]
-        node["id"] = int(number) if tag is Tag.MODULE and number.isdecimal() and len(number) < 10 else 0
-        node["avg_duration"] = round((node["device_duration"] or node["host_duration"]) / node["occurences"], 3)
-    columns = [
-        {"name": title, "type": "string" if key == "name" else "number", "key": key} for key, title in _COLUMNS.values()
-    ]
-    return {"columns": columns, "data": _nested(nodes, table.numbers("parent"))}
-
-
-def call_tree_reply(scope: Scope) -> Json:
-    """The first thread's calls or, under Lightning, its hooks. A large tree loses its deepest levels."""
-    trace, host = scope.trace, scope.trace.host
-    hooks = trace.tagged(Tag.LIGHTNING_HOOK)
-    is_shown = scope.has_host & (hooks if hooks.any() else host.kind <= HostKind.OPERATOR)
-    rows = np.flatnonzero(is_shown)
-    rows = rows[host.track[rows] == host.track[rows[np.argsort(host.start[rows])[:1]]].sum()]
-    level = depths(host, rows)
-    deepest = np.clip(np.searchsorted(np.cumsum(np.bincount(level)), _MOST_CALLS, "right") - 1, 1, MAX_LEVELS)
-    kept = rows[level <= deepest][:_MOST_CALLS]
-    nodes = [_call_node(trace, row) for row in kept.tolist()]
-    outer = take(nearest(host.parent, is_shown), host.parent[kept])
-    children = _nested(nodes, np.where(outer == NONE, NONE, np.searchsorted(kept, outer)))
-    root = {"name": "CallTreeRoot", "type": "Python", "tid": children[0]["tid"] if children else 0}
-    root["start_time"] = min((node["start_time"] for node in children), default=0)
-    root["end_time"] = max((node["end_time"] for node in children), default=0)
-    return root | {"children": children, "is_truncated": len(kept) < len(rows)}
-
-
-def _call_node(trace: Trace, row: int) -> Json:
-    host, tid = trace.host, trace.tracks[trace.host.track[row]].tid
-    return {
-        "name": trace.names[host.name[row]],
-        "start_time": (trace.origin_ns + int(host.start[row])) / 1000,
-        "end_time": (trace.origin_ns + int(host.end[row])) / 1000,
-        "type": _NODE_TYPES[HostKind(host.kind[row])],
-        "tid": int(tid) if tid.isdecimal() and len(tid) < 19 else tid,
-    }
-
-
-def flame_reply(scope: Scope, stacks: Stacks, by_device: bool) -> Json:
-    """The largest nodes as columns, with names interned. A child is no larger than its parent, so none is orphaned."""
+def flame_reply(scope: Scope, stacks: Stacks, by_device: bool) -> FlameReply:
+    """The largest nodes. A child is no larger than its parent, so none is orphaned."""
     found = flame(scope, stacks, by_device)
     shown = slice(_MOST_FLAME_NODES)
     names, name = np.unique(found.name[shown], return_inverse=True)
-    return {
-        "names": [scope.trace.bare_name(index)[:300] for index in names.tolist()],
-        "name": name.tolist(),
-        "parent": found.parent[shown].tolist(),
-        "calls": found.calls[shown].tolist(),
-        "time_us": us(found.time_ns[shown]).tolist(),
-        "omitted": max(0, len(found.name) - _MOST_FLAME_NODES),
-    }
+    return FlameReply(
+        names=[scope.trace.bare_name(index)[:_LONGEST_FLAME_NAME] for index in names.tolist()],
+        name=name.tolist(),
+        parent=found.parent[shown].tolist(),
+        calls=found.calls[shown].tolist(),
+        time_us=us(found.time_ns[shown]).tolist(),
+        omitted=max(0, len(found.name) - _MOST_FLAME_NODES),
+    )

@@ -1,51 +1,118 @@
 """The Operator view."""
 
+from typing import Annotated
+
 import numpy as np
+from msgspec import UNSET, Struct, UnsetType
 
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.gpu.roofline import flop_rates
 from torch_tb_profiler.analysis.host.operators import Grouping, OperatorStats, operator_stats, shapes
 from torch_tb_profiler.analysis.host.stacks import stack_stats
+from torch_tb_profiler.arrays import NONE
 from torch_tb_profiler.errors import NotFoundError
-from torch_tb_profiler.trace.model import Trace
-from torch_tb_profiler.views.table import Column, Json, Paging, Table, TextColumn, names_of, percent, pie, us
+from torch_tb_profiler.trace.model import HostRows, Trace
+from torch_tb_profiler.views.columns import Column, HostEvent, Row, Unit
+from torch_tb_profiler.views.grid import TextColumn, Values
+from torch_tb_profiler.views.ranking import Ranking, ranking
+from torch_tb_profiler.views.table import Table, host_names, table_of
+from torch_tb_profiler.views.units import percent, us
 
-_ROUTE_KEYS = {
-    "name": "name",
-    "input_shape": "input_shape",
-    "calls": "calls",
-    "device_self_us": "device_self_duration",
-    "device_total_us": "device_total_duration",
-    "host_self_us": "host_self_duration",
-    "host_total_us": "host_total_duration",
-    "tensor_core_eligible": "tc_eligible",
-    "tensor_core_self_percent": "tc_self_ratio",
-    "tensor_core_total_percent": "tc_total_ratio",
-    "flops_per_s": "flops_per_s",
-    "has_call_stack": "has_call_stack",
-    "call_stack": "call_stack",
-    "event": "event",
-}
-_TOOLTIPS = {
-    "tc_eligible": "Whether this operator, or one that it calls, can run on Tensor Cores.",
-    "tc_self_ratio": "The share of its device self time that is spent in Tensor Core kernels.",
-    "tc_total_ratio": "The share of its device total time that is spent in Tensor Core kernels.",
-}
-_CHARTS = ("device_total", "device_self", "host_total", "host_self")
+InputShape = Annotated[
+    str | UnsetType, Column(Unit.TEXT, "Input shapes", "The shape of each argument. It needs `record_shapes=True`.")
+]
 
 
-def operator_table(scope: Scope, grouping: Grouping) -> Table:
-    rates = np.round(flop_rates(scope, grouping))
-    more: dict[str, Column] = {} if np.isnan(rates).all() else {"flops_per_s": rates}
-    return _table(scope.trace, operator_stats(scope, grouping), grouping, more)
+class OperatorRow(Row, kw_only=True):
+    name: Annotated[str, Column(Unit.NAME, "Name", "The operator, annotation or module.")]
+    input_shape: InputShape = UNSET
+    calls: Annotated[
+        int, Column(Unit.COUNT, "Calls", "How often it was called. A call that only calls itself again counts once.")
+    ]
+    host_self_us: Annotated[
+        float,
+        Column(
+            Unit.US,
+            "Host self",
+            "Its host total, less the operators, annotations and runtime calls directly inside it.",
+        ),
+    ]
+    host_total_us: Annotated[float, Column(Unit.US, "Host total", "Its time on the CPU, from its start to its end.")]
+    device_self_us: Annotated[
+        float, Column(Unit.US, "Device self", "The time of the kernels, copies and fills that it launched itself.")
+    ]
+    device_total_us: Annotated[
+        float,
+        Column(
+            Unit.US, "Device total", "The time of the kernels, copies and fills that it or anything inside it launched."
+        ),
+    ]
+    tensor_core_eligible: Annotated[
+        bool, Column(Unit.FLAG, "TC eligible", "Whether this operator, or one that it calls, can run on Tensor Cores.")
+    ]
+    tensor_core_self_percent: Annotated[
+        float,
+        Column(Unit.PERCENT, "TC self", "The share of its device self time that is spent in Tensor Core kernels."),
+    ]
+    tensor_core_total_percent: Annotated[
+        float,
+        Column(Unit.PERCENT, "TC total", "The share of its device total time that is spent in Tensor Core kernels."),
+    ]
+    flops_per_s: Annotated[
+        float | UnsetType | None,
+        Column(
+            Unit.FLOPS_PER_S,
+            "FLOP/s",
+            "FLOPs worked out from its shapes, over its device total or, on the CPU, its host total.",
+        ),
+    ] = UNSET
+    has_call_stack: Annotated[
+        bool | UnsetType,
+        Column(Unit.FLAG, "Has stack", "Whether any of its calls has a call stack.", is_exported=False),
+    ] = UNSET
+    event: HostEvent = UNSET
 
 
-def _table(trace: Trace, stats: OperatorStats, grouping: Grouping, more: dict[str, Column]) -> Table:
-    columns: dict[str, Column] = {"name": names_of(trace.names, trace.host.name, stats.slowest)}
+class StackRow(OperatorRow, kw_only=True):
+    call_stack: Annotated[
+        str, Column(Unit.TEXT, "Call stack", "Its frames, innermost first, with semicolons between them.")
+    ]
+
+
+class OperatorRankings(Struct):
+    """Those by device time are None for a trace without device work."""
+
+    device_self_us: Ranking | None
+    device_total_us: Ranking | None
+    host_self_us: Ranking
+    host_total_us: Ranking
+
+
+def operator_table(scope: Scope, grouping: Grouping) -> Table[OperatorRow]:
+    columns = _columns(scope.trace, operator_stats(scope, grouping), grouping)
+    table = table_of(OperatorRow, **columns, flops_per_s=np.round(flop_rates(scope, grouping)))
+    return table.sorted_by("host_self_us").sorted_by(sort_key(scope.trace, grouping))
+
+
+def stack_table(scope: Scope, grouping: Grouping, name: str, shape: str | None) -> Table[StackRow]:
+    if scope.trace.name_id(name) == NONE:
+        raise NotFoundError(f"op_name: there is no operator named {name!r}")
+    found = stack_stats(scope, grouping, name, shape)
+    stacks = TextColumn.of([";".join(stack) for stack in found.stacks])
+    table = table_of(StackRow, **_columns(scope.trace, found.stats, grouping), call_stack=stacks)
+    return table.sorted_by("host_self_us").sorted_by(sort_key(scope.trace, grouping))
+
+
+def input_shapes(trace: Trace, rows: HostRows) -> TextColumn:
+    texts, shape_id = shapes(trace)
+    return TextColumn(shape_id[trace.host.inputs[rows]], texts)
+
+
+def _columns(trace: Trace, stats: OperatorStats, grouping: Grouping) -> dict[str, Values]:
+    columns: dict[str, Values] = {"name": host_names(trace, stats.slowest)}
     if grouping is Grouping.NAME_AND_SHAPE:
-        texts, shape_id = shapes(trace)
-        columns["input_shape"] = TextColumn(shape_id[trace.host.inputs[stats.slowest]], texts)
-    columns |= {
+        columns["input_shape"] = input_shapes(trace, stats.slowest)
+    return columns | {
         "calls": stats.calls,
         "host_self_us": us(stats.host_self_ns),
         "host_total_us": us(stats.host_total_ns),
@@ -57,39 +124,19 @@ def _table(trace: Trace, stats: OperatorStats, grouping: Grouping, more: dict[st
         "has_call_stack": stats.has_stack,
         "event": stats.slowest,
     }
-    return Table(columns | more).sorted_by("host_self_us").sorted_by(_sort_key(trace, grouping))
 
 
-def _sort_key(trace: Trace, grouping: Grouping) -> str:
+def sort_key(trace: Trace, grouping: Grouping) -> str:
+    side = "device" if len(trace.device) else "host"
     # An annotation's self time is only what its operators leave over.
-    return f"{'device' if len(trace.device) else 'host'}_{'total' if grouping is Grouping.ANNOTATION else 'self'}_us"
+    return f"{side}_total_us" if grouping is Grouping.ANNOTATION else f"{side}_self_us"
 
 
-def _reply(trace: Trace, table: Table, grouping: Grouping, paging: Paging) -> Json:
-    table = Table({**table.columns, "tensor_core_eligible": TextColumn.yes_no(table.numbers("tensor_core_eligible"))})
-    keys = {key: name for key, name in _ROUTE_KEYS.items() if len(trace.device) or not key.startswith("device_")}
-    metadata = {"sort": _ROUTE_KEYS[_sort_key(trace, grouping)], "tooltips": _TOOLTIPS}
-    return {"metadata": metadata} | table.renamed(keys).reply(paging)
-
-
-def table_reply(scope: Scope, grouping: Grouping, paging: Paging) -> Json:
-    return _reply(scope.trace, operator_table(scope, grouping), grouping, paging)
-
-
-def stack_reply(scope: Scope, grouping: Grouping, name: str, shape: str | None, paging: Paging) -> Json:
-    if scope.trace.name_id(name) < 0:
-        raise NotFoundError(f"op_name: there is no operator named {name!r}")
-    found = stack_stats(scope, grouping, name, shape)
-    stacks = TextColumn.of([";".join(stack) for stack in found.stacks])
-    return _reply(scope.trace, _table(scope.trace, found.stats, grouping, {"call_stack": stacks}), grouping, paging)
-
-
-def charts_reply(scope: Scope, grouping: Grouping, limit: int | None) -> Json:
-    table = operator_table(scope, grouping)
-    return {
-        f"{chart}_time": {"title": f"{chart.replace('_', ' ').title()} Time (us)"}
-        | pie(table, f"{chart}_us", limit, "input_shape")
-        if len(scope.trace.device) or chart.startswith("host")
-        else None
-        for chart in _CHARTS
-    }
+def operator_rankings(scope: Scope, grouping: Grouping, limit: int | None) -> OperatorRankings:
+    table, has_device = operator_table(scope, grouping), len(scope.trace.device) > 0
+    return OperatorRankings(
+        device_self_us=ranking(table, "device_self_us", limit) if has_device else None,
+        device_total_us=ranking(table, "device_total_us", limit) if has_device else None,
+        host_self_us=ranking(table, "host_self_us", limit),
+        host_total_us=ranking(table, "host_total_us", limit),
+    )

@@ -1,140 +1,198 @@
 """The Overview: where a step's time goes, and how busy the GPUs are."""
 
-from collections.abc import Sequence
-from html import escape
+from typing import Annotated
 
 import numpy as np
+from msgspec import Struct
 
 from torch_tb_profiler.analysis.core.roles import Role, breakdown, uses_gpu
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.steps import Steps
 from torch_tb_profiler.analysis.gpu.utilization import GpuSummary, gpu_summaries
-from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.trace.model import DeviceProperties
-from torch_tb_profiler.views.table import Json, Table, TextColumn, as_percent, us
-
-ROLE_DEFINITIONS = {
-    Role.KERNEL: "A compute kernel is running on a GPU.",
-    Role.MEMCPY: "A GPU is copying memory, and no compute kernel is running.",
-    Role.MEMSET: "A GPU is filling memory, and no compute kernel or copy is running.",
-    Role.COMMUNICATION: "A collective is running, and no GPU computation or copy hides it.",
-    Role.RUNTIME: "The host is in a CUDA or HIP call, such as a launch, while the GPUs are idle.",
-    Role.DATA_LOADER: "The host is waiting for or loading a batch, and no GPU is busy.",
-    Role.CPU_EXEC: "The host is in an operator or annotation, and none of the above applies.",
-    Role.OTHER: "None of the above: mostly Python code between operators.",
-}
-_SPREAD = ("mean", "median", "std", "min", "max")
-_GPU_DEFINITIONS = {
-    "GPU Utilization": "the share of the time in which any kernel runs",
-    "Est. SM Efficiency": "the share of the multiprocessors that have a block, averaged over all of the time",
-    "Est. Achieved Occupancy": "resident threads as a share of the most that fit, averaged over kernel time",
-    "Kernel Time using Tensor Cores": "the share of kernel time in kernels that use Tensor Cores",
-}
+from torch_tb_profiler.views.columns import Column, Row, Unit, declarations
+from torch_tb_profiler.views.grid import TextColumn
+from torch_tb_profiler.views.table import Table, table_of
+from torch_tb_profiler.views.units import as_percent, us
 
 
-def role_key(role: Role) -> str:
+class StepRow(Row):
+    step: Annotated[str, Column(Unit.TEXT, "Step", "Its name, such as 3 for `ProfilerStep#3`.")]
+    start_us: Annotated[float, Column(Unit.INSTANT_US, "Start", "When it starts.")]
+    total_us: Annotated[
+        float, Column(Unit.US, "Total", "Until the GPU has finished the work that it launched. The roles sum to it.")
+    ]
+    kernel_us: Annotated[float, Column(Unit.US, "Kernel", "A compute kernel is running on a GPU.")]
+    memcpy_us: Annotated[float, Column(Unit.US, "Memcpy", "A GPU is copying memory, and no compute kernel is running.")]
+    memset_us: Annotated[
+        float, Column(Unit.US, "Memset", "A GPU is filling memory, and no compute kernel or copy is running.")
+    ]
+    communication_us: Annotated[
+        float, Column(Unit.US, "Communication", "A collective is running, and no GPU computation or copy hides it.")
+    ]
+    runtime_us: Annotated[
+        float,
+        Column(Unit.US, "Runtime", "The host is in a CUDA or HIP call, such as a launch, while the GPUs are idle."),
+    ]
+    data_loader_us: Annotated[
+        float, Column(Unit.US, "DataLoader", "The host is waiting for or loading a batch, and no GPU is busy.")
+    ]
+    cpu_exec_us: Annotated[
+        float, Column(Unit.US, "CPU Exec", "The host is in an operator or annotation, and none of the above applies.")
+    ]
+    other_us: Annotated[float, Column(Unit.US, "Other", "None of the above: mostly Python code between operators.")]
+
+
+class GpuRow(Row):
+    id: Annotated[int, Column(Unit.COUNT, "GPU", "Its index.")]
+    name: Annotated[str, Column(Unit.TEXT, "Name", "Its model.")]
+    memory_bytes: Annotated[int | None, Column(Unit.BYTES, "Memory", "Its capacity.")]
+    compute_capability: Annotated[
+        str | None, Column(Unit.TEXT, "Compute capability", "Its generation, as the driver numbers it.")
+    ]
+    utilization_percent: Annotated[
+        float,
+        Column(Unit.PERCENT, "Utilization", "The share of the time in which any kernel runs, communication included."),
+    ]
+    sm_efficiency_percent: Annotated[
+        float | None,
+        Column(
+            Unit.PERCENT,
+            "SM efficiency",
+            "The share of the multiprocessors that have a block to run, averaged over all of the time.",
+        ),
+    ]
+    occupancy_percent: Annotated[
+        float | None,
+        Column(
+            Unit.PERCENT,
+            "Achieved occupancy",
+            "Resident threads as a share of the most that fit, averaged over kernel time.",
+        ),
+    ]
+    tensor_core_percent: Annotated[
+        float | None,
+        Column(
+            Unit.PERCENT, "Tensor Cores", "The share of kernel time in kernels that use Tensor Cores or matrix cores."
+        ),
+    ]
+
+
+class StepTime(Struct):
+    steps: int
+    mean_us: float
+    median_us: float
+    std_us: float
+    min_us: float
+    max_us: float
+    are_marked: bool
+
+
+class RoleTime(Struct):
+    name: str
+    mean_us: float
+    percent: float
+
+
+class RoleBySteps(RoleTime):
+    definition: str
+    steps_us: list[float]
+
+
+class ProcessFacts(Struct):
+    host_name: str
+    backend: str
+    rank: int | None
+    world_size: int | None
+
+
+class OverviewReply(Struct):
+    step_time: StepTime
+    steps: list[str]
+    roles: list[RoleBySteps]
+    """Those that this kind of trace can have."""
+    gpus: list[GpuRow]
+    uses_gpu: bool
+    workers: int
+    process: ProcessFacts
+
+
+class StepExtent(Struct):
+    step: str
+    start_us: float
+    end_us: float
+
+
+class StepsReply(Struct):
+    data: list[StepExtent]
+    are_marked: bool
+
+
+def _key(role: Role) -> str:
     return f"{role.name.lower()}_us"
 
 
-def step_table(scope: Scope) -> Table:
-    steps = scope.steps
-    columns = {"step": TextColumn.of(steps.names), "start_us": us(steps.start), "total_us": us(steps.duration)}
-    return Table(columns | {role_key(role): us(time) for role, time in breakdown(scope).role_ns.items()})
+def step_table(scope: Scope) -> Table[StepRow]:
+    steps, role_ns = scope.steps, breakdown(scope).role_ns
+    roles = {_key(role): us(role_ns.get(role, np.zeros(len(steps)))) for role in Role}
+    return table_of(
+        StepRow, step=TextColumn.of(steps.names), start_us=us(steps.start), total_us=us(steps.duration), **roles
+    )
 
 
-def step_time(steps: Steps) -> Json:
-    """The mean and the spread."""
-    duration = steps.duration
-    return {"steps": len(steps)} | {f"{name}_us": us(getattr(np, name)(duration)) for name in _SPREAD}
+def step_time(steps: Steps) -> StepTime:
+    duration_ns = steps.duration
+    return StepTime(
+        steps=len(steps),
+        mean_us=us(duration_ns.mean()),
+        median_us=us(np.median(duration_ns)),
+        std_us=us(duration_ns.std()),
+        min_us=us(duration_ns.min()),
+        max_us=us(duration_ns.max()),
+        are_marked=steps.are_marked,
+    )
 
 
-def steps_reply(steps: Steps) -> Json:
-    table = Table({"step": TextColumn.of(steps.names), "start_us": us(steps.start), "end_us": us(steps.end)})
-    return {"data": table.records(), "are_marked": steps.are_marked}
+def steps_reply(steps: Steps) -> StepsReply:
+    extents = map(StepExtent, steps.names, us(steps.start).tolist(), us(steps.end).tolist())
+    return StepsReply(list(extents), steps.are_marked)
 
 
-def overview_reply(scope: Scope, workers: int, findings: Sequence[Finding], *, with_html: bool) -> Json:
+def overview_reply(scope: Scope, workers: int) -> OverviewReply:
     parts, metadata = breakdown(scope), scope.trace.metadata
     roles = [
-        {
-            "name": role.value,
-            "description": ROLE_DEFINITIONS[role],
-            "value": us(parts.mean_ns(role)),
-            "extra": as_percent(parts.share(role)),
-        }
-        for role in parts.role_ns
+        RoleBySteps(
+            name=role.value,
+            mean_us=us(parts.mean_ns(role)),
+            percent=as_percent(parts.share(role)),
+            definition=declarations(StepRow)[_key(role)].column.definition,
+            steps_us=us(time_ns).tolist(),
+        )
+        for role, time_ns in parts.role_ns.items()
     ]
-    average = {"name": "Average Step Time", "description": "The mean over the selected steps.", "extra": 100}
-    gpus = gpu_summaries(scope)
-    reply = {
-        "steps": _step_chart(scope, with_html),
-        "performance": [average | {"value": us(parts.step_ns.mean()), "children": roles}],
-        "recommendations": _recommendations(findings) if with_html else "",
-        "environments": [
-            {"title": "Number of Worker(s)", "value": str(workers)},
-            {"title": "Device Type", "value": "GPU" if uses_gpu(scope.trace) else "CPU"},
-        ],
-        "step_time": step_time(scope.steps) | {"are_marked": scope.steps.are_marked},
-        "process": {key: getattr(metadata, key) for key in ("host_name", "backend", "rank", "world_size")},
-        "gpus": [gpu_record(gpu) for gpu in gpus],
-    }
-    return reply | ({"gpu_metrics": _gpu_metrics(gpus)} if gpus else {})
-
-
-def _step_chart(scope: Scope, with_html: bool) -> Json:
-    roles = breakdown(scope).role_ns
-    columns: list[Json] = [{"type": "string", "name": "Step"}]
-    for role in roles:
-        columns += [
-            {"type": "number", "name": role.value},
-            {"type": "string", "role": "tooltip", "p": {"html": "true"}},
-        ]
-    rows = []
-    for name, _, total_us, *times_us in step_table(scope).rows():
-        rows.append(row := [name])
-        for role, time_us in zip(roles, times_us, strict=True):
-            text = f"Step {name}: {role.value} takes {time_us} of {total_us} us"
-            row += [time_us, f"<div>{escape(text)}</div>" if with_html else ""]
-    return {"columns": columns, "rows": rows}
-
-
-def _recommendations(findings: Sequence[Finding]) -> str:
-    items = [f"<b>{escape(item.title)}.</b> {escape(item.detail)} {escape(item.fix)}" for item in findings]
-    return "<ul>" + "".join(f"<li>{item}</li>" for item in items or ["N/A"]) + "</ul>"
+    return OverviewReply(
+        step_time=step_time(scope.steps),
+        steps=scope.steps.names,
+        roles=roles,
+        gpus=[gpu_row(gpu) for gpu in gpu_summaries(scope)],
+        uses_gpu=uses_gpu(scope.trace),
+        workers=workers,
+        process=ProcessFacts(metadata.host_name, metadata.backend, metadata.rank, metadata.world_size),
+    )
 
 
 def capability(device: DeviceProperties) -> str | None:
     return "{}.{}".format(*device.capability) if device.capability else None
 
 
-def device_facts(device: DeviceProperties) -> dict[str, str]:
-    """In the original's words, where GB is 2^30 bytes."""
-    memory = f"{round(device.memory_bytes / 2**30, 2)} GB" if device.memory_bytes else None
-    facts = {"Name": device.name, "Memory": memory, "Compute Capability": capability(device)}
-    return {title: value for title, value in facts.items() if value}
-
-
-def gpu_record(gpu: GpuSummary) -> Json:
-    return {
-        "id": gpu.device.id,
-        "name": gpu.device.name,
-        "memory_bytes": gpu.device.memory_bytes,
-        "compute_capability": capability(gpu.device),
-        "utilization_percent": as_percent(gpu.utilization),
-        "sm_efficiency_percent": as_percent(gpu.sm_efficiency),
-        "occupancy_percent": as_percent(gpu.occupancy),
-        "tensor_core_percent": as_percent(gpu.tensor_core_share),
-    }
-
-
-def _gpu_metrics(gpus: list[GpuSummary]) -> Json:
-    data = []
-    for gpu in gpus:
-        shares = zip(
-            _GPU_DEFINITIONS, (gpu.utilization, gpu.sm_efficiency, gpu.occupancy, gpu.tensor_core_share), strict=True
-        )
-        facts = {f"GPU {gpu.device.id}:": ""} | device_facts(gpu.device)
-        facts |= {title: f"{as_percent(share)} %" for title, share in shares if share is not None}
-        data += [{"title": title, "value": value} for title, value in facts.items()]
-    tooltip = "\n".join(f"{title}: {definition}." for title, definition in _GPU_DEFINITIONS.items())
-    return {"title": "GPU Summary", "data": data, "tooltip": tooltip}
+def gpu_row(gpu: GpuSummary) -> GpuRow:
+    return GpuRow(
+        id=gpu.device.id,
+        name=gpu.device.name,
+        memory_bytes=gpu.device.memory_bytes,
+        compute_capability=capability(gpu.device),
+        utilization_percent=as_percent(gpu.utilization),
+        sm_efficiency_percent=as_percent(gpu.sm_efficiency),
+        occupancy_percent=as_percent(gpu.occupancy),
+        tensor_core_percent=as_percent(gpu.tensor_core_share),
+    )

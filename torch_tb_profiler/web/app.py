@@ -14,7 +14,7 @@ from torch_tb_profiler.errors import NotFoundError, ProfilerError, TraceError, U
 from torch_tb_profiler.runs.directories import LogDirectories
 from torch_tb_profiler.trace.decode.source import zlib
 from torch_tb_profiler.web.query import Query
-from torch_tb_profiler.web.routes import ROUTES, Handler
+from torch_tb_profiler.web.routes import ROUTES, Route
 
 logger = logging.getLogger("torch_tb_profiler")
 
@@ -27,7 +27,7 @@ _COMPRESS_FROM_BYTES = 16_384
 
 def applications(directories: LogDirectories) -> dict[str, App]:
     """By path. The wildcard answers every other path."""
-    responders = {path: partial(_answer, directories, handler) for path, handler in ROUTES.items()}
+    responders = {path: partial(_answer, directories, route) for path, route in ROUTES.items()}
     responders["/index.js"] = partial(_bundle)
     responders["/*"] = partial(_unknown)
     return {path: _application(responder) for path, responder in responders.items()}
@@ -55,9 +55,9 @@ def _application(respond: Callable[[Request], Response]) -> App:
     return application
 
 
-def _answer(directories: LogDirectories, handler: Handler, request: Request) -> Response:
+def _answer(directories: LogDirectories, route: Route, request: Request) -> Response:
     try:
-        payload = handler(Query(directories, request.args))
+        payload = route.handler(Query(directories, request.args))
         return payload if isinstance(payload, Response) else _json(payload)
     except ProfilerError as error:
         return _json({"error": str(error)}, next(code for kind, code in _STATUS.items() if isinstance(error, kind)))
@@ -70,7 +70,7 @@ def _json(payload: object, status: int = 200) -> Response:
     try:
         body = msgspec.json.encode(payload)
     except UnicodeEncodeError:  # A file name that is not UTF-8.
-        body = json.dumps(payload).encode()
+        body = json.dumps(msgspec.to_builtins(payload)).encode()
     return Response(body, status, content_type="application/json")
 
 

@@ -3,18 +3,22 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum
 from typing import TypeVar
 
 from torch_tb_profiler.analysis.core.scope import Scope, Selection, select
+from torch_tb_profiler.analysis.gpu.utilization import events_by_device
+from torch_tb_profiler.analysis.memory.blocks import device_name, memory_devices
 from torch_tb_profiler.analysis.ranks.job import Job
-from torch_tb_profiler.errors import UsageError
+from torch_tb_profiler.errors import NotFoundError, UsageError
 from torch_tb_profiler.runs.address import ProfileAddress
 from torch_tb_profiler.runs.directories import LogDirectories
-from torch_tb_profiler.runs.discovery import RunFiles, ranks_of
+from torch_tb_profiler.runs.discovery import RunFiles, pick, ranks_of
 from torch_tb_profiler.runs.storage import File
-from torch_tb_profiler.views.table import Paging
+from torch_tb_profiler.views.grid import Paging
 
 T = TypeVar("T")
+Member = TypeVar("Member", bound=Enum)
 
 _MAX_NUMBER = 4e15
 
@@ -58,6 +62,10 @@ class Query:
             raise UsageError(f"{name}: expected one of {', '.join(choices)}, not {text!r}")
         return choices[text]
 
+    def member(self, name: str, default: Member) -> Member:
+        """One of an enumeration, by its value."""
+        return self.choice(name, {member.value: member for member in type(default)}, default.value)
+
     def flag(self, name: str, default: bool = False) -> bool:
         return self.choice(name, {"0": False, "1": True, "false": False, "true": True}, str(int(default)))
 
@@ -75,11 +83,11 @@ class Query:
 
     def selection(self, prefix: str = "") -> Selection:
         return Selection(
-            self.optional(f"{prefix}first_step"),
-            self.optional(f"{prefix}last_step"),
-            self.time_ns(f"{prefix}start_us"),
-            self.time_ns(f"{prefix}end_us"),
-            self.optional("step_marker"),
+            first_step=self.optional(f"{prefix}first_step"),
+            last_step=self.optional(f"{prefix}last_step"),
+            start_ns=self.time_ns(f"{prefix}start_us"),
+            end_ns=self.time_ns(f"{prefix}end_us"),
+            step_marker=self.optional("step_marker"),
         )
 
     def scope(self, prefix: str = "") -> Scope:
@@ -95,3 +103,21 @@ class Query:
     def job(self) -> Job:
         """Waits for every worker of the span."""
         return self.directories.summaries.job(ranks_of(self.run(), self.text("span")), self.selection())
+
+    def on_gpu(self) -> tuple[Scope, int]:
+        """`device` is an id, and the first GPU is the default."""
+        scope = self.scope()
+        if not (devices := {str(device): device for device in events_by_device(scope.trace)}):
+            raise NotFoundError("device: the trace has no GPU work; record it with ProfilerActivity.CUDA")
+        return scope, pick(devices, self.optional("device") or next(iter(devices)), "device")
+
+    def memory_devices(self, scope: Scope) -> list[int]:
+        """`device` is a name such as GPU0, and all are the default."""
+        devices = {device_name(device): device for device in memory_devices(scope.trace)}
+        return [pick(devices, name, "device")] if (name := self.optional("device")) else list(devices.values())
+
+    def on_memory(self) -> tuple[Scope, int]:
+        scope = self.scope()
+        if not (devices := self.memory_devices(scope)):
+            raise NotFoundError("device: the trace has no memory events; record it with profile_memory=True")
+        return scope, devices[0]

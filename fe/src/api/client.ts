@@ -1,6 +1,8 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { createContext, useContext } from "react";
+import type { ProfileEntry, Routes } from "./generated/replies";
 
+export type Route = keyof Routes;
 export type Params = Record<string, string | number | undefined>;
 
 export function urlOf(route: string, params: Params): string {
@@ -8,22 +10,13 @@ export function urlOf(route: string, params: Params): string {
   return `./${route}?${new URLSearchParams(pairs)}`;
 }
 
-export async function get<Reply>(route: string, params: Params = {}, signal?: AbortSignal): Promise<Reply> {
+export async function get<R extends Route>(route: R, params: Params = {}, signal?: AbortSignal): Promise<Routes[R]> {
   const response = await fetch(urlOf(route, params), { signal }).catch((error: unknown) => {
     throw signal?.aborted ? error : new Error("The server does not answer. Is it still running?");
   });
   const body: unknown = await response.json().catch(() => null);
-  if (response.ok && body !== null) return body as Reply;
+  if (response.ok && body !== null) return body as Routes[R];
   throw new Error((body as { error?: string } | null)?.error ?? `/${route} answered ${response.status}`);
-}
-
-export interface ProfileEntry {
-  worker: string;
-  span: string;
-  file: string;
-  size_bytes: number;
-  version: string;
-  error: string | null;
 }
 
 export interface Profile {
@@ -57,23 +50,13 @@ interface Options {
 }
 
 /** A route's reply for the chosen profile and selection. */
-export function useRoute<Reply>(route: string, params: Params = {}, options: Options = {}) {
+export function useRoute<R extends Route>(route: R, params: Params = {}, options: Options = {}) {
   const profile = useProfile();
   const all = { ...profile.params, ...params };
   return useQuery({
     queryKey: [route, all, options.allRanks ? profile.spanVersion : profile.version],
-    queryFn: ({ signal }) => get<Reply>(route, all, signal),
+    queryFn: ({ signal }) => get(route, all, signal),
     enabled: options.enabled,
     placeholderData: options.keepPrevious ? keepPreviousData : undefined,
   });
-}
-
-/** The original's table format. */
-export interface Columnar {
-  columns: { name?: string }[];
-  rows: unknown[][];
-}
-
-export function records<Row>({ columns, rows }: Columnar): Row[] {
-  return rows.map((row) => Object.fromEntries(columns.map(({ name }, index) => [name ?? index, row[index]])) as Row);
 }

@@ -1,5 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
-import { get, type ProfileEntry } from "./client";
+import { get } from "./client";
+import type { ProfileEntry } from "./generated/replies";
 
 /** Listings are polled, so that files show as they appear, grow or go. */
 export const POLL = { refetchInterval: 3000, structuralSharing: true };
@@ -7,7 +8,7 @@ export const POLL = { refetchInterval: 3000, structuralSharing: true };
 export const useEntries = (run: string | undefined) =>
   useQuery({
     queryKey: ["profiles", run],
-    queryFn: () => get<ProfileEntry[]>("profiles", { run }),
+    queryFn: () => get("profiles", { run }),
     enabled: !!run,
     ...POLL,
   });

@@ -34,7 +34,7 @@ export function Loading() {
   }, []);
   const tasks = useQuery({
     queryKey: ["progress"],
-    queryFn: () => get<{ label: string; fraction: number }[]>("progress"),
+    queryFn: () => get("progress"),
     refetchInterval: 250,
     gcTime: 0,
     enabled: isSlow,

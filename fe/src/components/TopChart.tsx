@@ -1,14 +1,8 @@
-import { type Columnar, records } from "../api/client";
+import { type Ranking } from "../api/generated/replies";
 import { useChoice } from "../state/url";
 import { Bars } from "./Bars";
 import { Name } from "./basics";
 import { Select } from "./controls";
-
-export interface Ranking extends Columnar {
-  sum: number;
-}
-
-export const ranked = (ranking: Ranking) => records<{ name: string; value: number; input_shape?: string }>(ranking);
 
 const COUNTS = ["8", "15", "30", "60"] as const;
 
@@ -21,10 +15,10 @@ export function TopCount() {
 
 /** Totals overlap, since a caller's includes its callees', so only self times have shares. */
 export function TopChart({ ranking, color, hasShares }: { ranking: Ranking; color: string; hasShares: boolean }) {
-  const bars = ranked(ranking).map(({ name, value, input_shape }) => ({
+  const bars = ranking.entries.map(({ name, time_us, input_shape }) => ({
     label: <Name name={input_shape ? `${name} ${input_shape}` : name} />,
-    value,
+    value: time_us,
     color,
   }));
-  return <Bars bars={bars} total={hasShares ? ranking.sum : undefined} />;
+  return <Bars bars={bars} total={hasShares ? ranking.total_us : undefined} />;
 }

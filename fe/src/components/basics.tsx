@@ -26,10 +26,10 @@ export function Term({ hint, children }: { hint?: string; children: ReactNode })
   );
 }
 
-export function Stat(props: { label: string; hint: string; value: ReactNode; note?: ReactNode }) {
+export function Stat(props: { title: string; hint: string; value: ReactNode; note?: ReactNode }) {
   return (
     <div className="stat">
-      <Term hint={props.hint}>{props.label}</Term>
+      <Term hint={props.hint}>{props.title}</Term>
       <strong>{props.value}</strong>
       {props.note && <small>{props.note}</small>}
     </div>

@@ -10,15 +10,9 @@ import { TopBar } from "./TopBar";
 import { VIEWS } from "./views";
 import { Welcome } from "./Welcome";
 
-interface Runs {
-  runs: string[];
-  loading: boolean;
-  problems: string[];
-}
-
 export function App() {
   const state = usePageState();
-  const listing = useQuery({ queryKey: ["runs"], queryFn: () => get<Runs>("runs"), ...POLL });
+  const listing = useQuery({ queryKey: ["runs"], queryFn: () => get("runs"), ...POLL });
   const runs = listing.data?.runs;
   const run = runs?.find((name) => name === state.run) ?? runs?.[0];
   const { data: entries, error } = useEntries(run);

@@ -1,20 +1,12 @@
 import { useRoute } from "../api/client";
+import type { HealthNote } from "../api/generated/replies";
 import { plural } from "../lib/format";
-
-export interface HealthNote {
-  id: string;
-  count: number;
-  title: string;
-  label: string;
-  consequence: string;
-  affects_figures: boolean;
-}
 
 /** The notes that affect the figures, as sentences to show above them. */
 export const warningsOf = (notes: HealthNote[] = []) =>
   notes.filter((note) => note.affects_figures).map((note) => `${note.title}. ${note.consequence}`);
 
-export const useHealth = () => useRoute<{ file: string; notes: HealthNote[] }>("health");
+export const useHealth = () => useRoute("health");
 
 export function Health() {
   const health = useHealth().data;

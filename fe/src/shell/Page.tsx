@@ -7,7 +7,7 @@ import { useHealth, warningsOf } from "./Health";
 import { VIEWS } from "./views";
 
 /** The views that the chosen profile has data for. */
-export const useViews = () => useRoute<string[]>("views", NO_SELECTION);
+export const useViews = () => useRoute("views", NO_SELECTION);
 
 export function Page({ view, notices }: { view: string; notices: string[] }) {
   const { params } = useProfile();

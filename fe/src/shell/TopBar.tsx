@@ -47,7 +47,7 @@ export function TopBar() {
 
 function StepRange() {
   const { first_step, last_step, step_marker } = usePageState();
-  const steps = useRoute<{ data: { step: string }[]; are_marked: boolean }>("steps", {
+  const steps = useRoute("steps", {
     ...NO_SELECTION,
     step_marker,
   }).data;
@@ -86,8 +86,8 @@ function StepMarker() {
   const marker = usePageState().step_marker;
   const [text, setText] = useState(marker ?? "");
   const [isOpen, setOpen] = useState(false);
-  const params = { ...NO_SELECTION, group_by: "Annotation", limit: 100 };
-  const suggestions = useRoute<{ data: { name: string }[] }>("operation/table", params, { enabled: isOpen }).data?.data;
+  const params = { ...NO_SELECTION, limit: 100 };
+  const suggestions = useRoute("ui/tables/annotations", params, { enabled: isOpen }).data?.data;
   return (
     <>
       <button popoverTarget="step-marker" className={marker && "chip"} title="Choose the annotation that marks a step">

@@ -1,37 +1,26 @@
 import { keepPreviousData, useInfiniteQuery } from "@tanstack/react-query";
 import { useCallback, useMemo, useState } from "react";
-import { type Columnar, get, type Params, records, useProfile } from "../api/client";
+import { get, type Params, type Route, useProfile } from "../api/client";
+import type { Routes } from "../api/generated/replies";
 import { Await } from "../components/Await";
 import { downloadCsv } from "../lib/csv";
 import { useDebounced } from "../lib/hooks";
-import { csvRows } from "./columns";
+import { csvRows, presentIn } from "./columns";
 import { Grid, type Sort, type TableProps } from "./Grid";
 
-export interface Page<Row> {
-  data: Row[] | Columnar;
-  total_rows: number;
-}
+/** The routes that give a table a page at a time. */
+type PagedRoute = { [R in Route]: Routes[R] extends { data: object[]; total_rows: number } ? R : never }[Route];
+type RowOf<R extends PagedRoute> = Routes[R]["data"][number];
 
-interface Props<Row> extends TableProps<Row> {
-  route: string;
+interface Props<R extends PagedRoute> extends TableProps<RowOf<R>> {
+  route: R;
   params?: Params;
   pageRows?: number;
   allRanks?: boolean;
-  /** For a route whose reply has another shape. */
-  toPage?: (reply: unknown) => Page<Row>;
 }
 
-const rowsOf = <Row,>({ data }: Page<Row>) => (Array.isArray(data) ? data : records<Row>(data));
-
-/** A table that the server searches, sorts and pages. It hides the columns that the replies lack. */
-export function ServerTable<Row extends object>({
-  route,
-  params,
-  pageRows = 300,
-  allRanks,
-  toPage,
-  ...props
-}: Props<Row>) {
+/** A table that the server searches, sorts and pages. */
+export function ServerTable<R extends PagedRoute>({ route, params, pageRows = 300, allRanks, ...props }: Props<R>) {
   const profile = useProfile();
   const [sort, setSort] = useState<Sort>();
   const [search, setSearch] = useState(props.initialSearch ?? "");
@@ -42,10 +31,8 @@ export function ServerTable<Row extends object>({
     sort: sort?.key ?? params?.sort,
     order: sort && (sort.isDescending ? "desc" : "asc"),
   };
-  const fetchPage = async (paging: Params, signal?: AbortSignal) => {
-    const reply = await get<Page<Row>>(route, { ...request, ...paging }, signal);
-    return toPage?.(reply) ?? reply;
-  };
+  const fetchPage = (paging: Params, signal?: AbortSignal): Promise<{ data: RowOf<R>[]; total_rows: number }> =>
+    get(route, { ...request, ...paging }, signal);
   const query = useInfiniteQuery({
     queryKey: [route, "pages", request, allRanks ? profile.spanVersion : profile.version],
     queryFn: ({ pageParam, signal }) => fetchPage({ offset: pageParam, limit: pageRows }, signal),
@@ -54,14 +41,14 @@ export function ServerTable<Row extends object>({
     placeholderData: keepPreviousData,
   });
   const { data, hasNextPage, fetchNextPage, isPlaceholderData } = query;
-  const lines = useMemo(() => data?.pages.flatMap(rowsOf).map((row) => ({ row })) ?? [], [data]);
+  const rows = useMemo(() => data?.pages.flatMap((page) => page.data) ?? [], [data]);
+  const lines = useMemo(() => rows.map((row) => ({ row })), [rows]);
   const onNearEnd = useCallback(() => {
     if (hasNextPage && !isPlaceholderData) void fetchNextPage({ cancelRefetch: false });
   }, [hasNextPage, isPlaceholderData, fetchNextPage]);
 
-  const first = lines[0]?.row;
-  const columns = props.columns.filter(({ key }) => !first || key in first);
-  const onExport = async () => downloadCsv(props.name, csvRows(columns, rowsOf(await fetchPage({}))));
+  const columns = presentIn(rows, props.columns);
+  const onExport = async () => downloadCsv(props.name, csvRows(columns, (await fetchPage({})).data));
   return (
     <Await query={query}>
       {({ pages }) => (

@@ -1,9 +1,14 @@
+/** A page's columns come from the server's declarations. The page only says how they look. */
 import type { ReactNode } from "react";
+import type { Rows } from "../api/generated/replies";
 import { Link, Name } from "../components/basics";
-import { ABSENT, bandwidth, bytes, count, type Format, percent, time } from "../lib/format";
+import { ABSENT, bandwidth, bytes, count, decimal, flopRate, type Format, instant, percent, time } from "../lib/format";
+import DECLARED from "../api/generated/columns.json";
+
+type Key<Row> = keyof Row & string;
 
 export interface Column<Row> {
-  key: keyof Row & string;
+  key: Key<Row>;
   title: string;
   hint?: string;
   /** A fixed width in pixels, or for text a share of what is left. */
@@ -18,56 +23,81 @@ export interface Column<Row> {
   render?: (row: Row) => ReactNode;
   /** A link or a button: not sorted, searched or exported. */
   isAction?: boolean;
+  /** Left out where no row has a value for it. */
+  isOptional?: boolean;
 }
 
-type Key<Row> = keyof Row & string;
-
-export const nameColumn = <Row,>(key: Key<Row>, title: string, grow = 3): Column<Row> => ({
-  key,
-  title,
-  grow,
-  render: (row) => (row[key] ? <Name name={String(row[key])} /> : ABSENT),
-});
-
-export const textColumn = <Row,>(key: Key<Row>, title: string, hint: string, width?: number): Column<Row> => ({
-  key,
-  title,
-  hint,
-  width,
-  grow: width ? undefined : 2,
-});
-
-function numbers(format: Format, unit: string | undefined, width: number) {
-  return <Row,>(key: Key<Row>, title: string, hint: string, more: Partial<Column<Row>> = {}): Column<Row> => ({
-    key,
-    title,
-    hint,
-    format,
-    unit,
-    width,
-    ...more,
-  });
+export interface Look<Row> {
+  /** These lead, in this order. The others follow as they are declared, and the link to the timeline comes last. */
+  first?: Key<Row>[];
+  hide?: Key<Row>[];
+  style?: { [K in Key<Row>]?: Partial<Column<Row>> };
 }
 
-export const timeColumn = numbers(time, "us", 96);
-export const bytesColumn = numbers(bytes, "bytes", 100);
-export const rateColumn = numbers(bandwidth, "GB/s", 96);
-export const countColumn = numbers(count, undefined, 70);
-export const percentColumn = numbers(percent, "%", 84);
+interface Declared {
+  unit: string;
+  title: string;
+  hint: string;
+}
 
-/** Leads to the row's slowest instance on the timeline. `key` holds its row in the trace's `table`. */
-export const timelineColumn = <Row,>(key: Key<Row>, table: "host" | "device"): Column<Row> => ({
-  key,
-  title: "",
-  width: 58,
-  isAction: true,
-  render: (row) =>
-    Number(row[key] ?? -1) >= 0 && (
-      <Link to={{ view: "Trace", event: `${table}:${Number(row[key])}` }} title="Show the slowest one on the timeline">
-        Trace
-      </Link>
-    ),
-});
+/** Each column's title and hover text, also for a figure that stands outside a table. */
+export const TERMS = DECLARED;
+
+const NUMBERS: Record<string, { format: Format; unit?: string; width: number }> = {
+  count: { format: count, width: 62 },
+  number: { format: decimal, width: 62 },
+  us: { format: time, unit: "us", width: 84 },
+  instant_us: { format: (us) => instant(us, 1), unit: "us", width: 120 },
+  bytes: { format: bytes, unit: "bytes", width: 84 },
+  percent: { format: percent, unit: "%", width: 68 },
+  gb_per_s: { format: bandwidth, unit: "GB/s", width: 90 },
+  flops_per_s: { format: flopRate, width: 108 },
+};
+const EVENT_SOURCES: Record<string, string> = { host_event: "host", device_event: "device" };
+const LETTER_PX = 7;
+const PADDING_PX = 18;
+
+export function columnsOf<Name extends keyof Rows>(name: Name, look: Look<Rows[Name]> = {}): Column<Rows[Name]>[] {
+  const { first = [], hide = [], style } = look;
+  const declared = DECLARED[name] as Record<Key<Rows[Name]>, Declared>;
+  // A page shows one device at a time.
+  const keys = new Set([...first, ...(Object.keys(declared) as Key<Rows[Name]>[])].filter((key) => key !== "device"));
+  return [...keys]
+    .filter((key) => !hide.includes(key))
+    .map((key) => ({ ...plainColumn<Rows[Name]>(key, declared[key]), ...style?.[key] }))
+    .sort((one, other) => Number(one.isAction ?? false) - Number(other.isAction ?? false));
+}
+
+function plainColumn<Row>(key: Key<Row>, { unit, title, hint }: Declared): Column<Row> {
+  const [number, source] = [NUMBERS[unit], EVENT_SOURCES[unit]];
+  // A title wraps between its words.
+  const titlePx = PADDING_PX + LETTER_PX * Math.max(...title.split(" ").map((word) => word.length));
+  if (number) return { key, title, hint, ...number, width: Math.max(number.width, titlePx) };
+  if (source) return { key, title: "", width: 58, isAction: true, render: (row) => timelineLink(source, row[key]) };
+  if (unit === "flag")
+    return { key, title, hint, width: titlePx, render: (row) => <span>{row[key] ? "Yes" : "No"}</span> };
+  if (unit === "name") return { key, title, hint, grow: 3, render: (row) => nameOr(row[key], ABSENT) };
+  return { key, title, hint, grow: 2 };
+}
+
+export const nameOr = (name: unknown, absent: string) =>
+  name ? <Name name={String(name)} /> : <span className="muted">{absent}</span>;
+
+const timelineLink = (source: string, row: unknown) =>
+  Number(row ?? -1) >= 0 && (
+    <Link to={{ view: "Trace", event: `${source}:${Number(row)}` }} title="Show the slowest one on the timeline">
+      Trace
+    </Link>
+  );
+
+/** Without the columns that these rows lack. */
+export function presentIn<Row>(rows: Row[], columns: Column<Row>[]): Column<Row>[] {
+  const [first] = rows;
+  if (!first) return columns;
+  return columns.filter(({ key, isOptional }) =>
+    isOptional ? rows.some((row) => row[key] != null) : first[key] !== undefined,
+  );
+}
 
 export function csvRows<Row>(columns: Column<Row>[], rows: Row[]): unknown[][] {
   const exported = columns.filter((column) => !column.isAction);

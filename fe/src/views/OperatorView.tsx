@@ -1,106 +1,61 @@
 import { useEffect, useRef } from "react";
 import { useRoute } from "../api/client";
+import type { Ranking } from "../api/generated/replies";
 import { Await } from "../components/Await";
 import { Answer, Card, Link } from "../components/basics";
 import { Segmented } from "../components/controls";
 import { firstOwnFrame, Stack } from "../components/Stack";
-import { ranked, type Ranking, TopChart, TopCount, useTopCount } from "../components/TopChart";
+import { TopChart, TopCount, useTopCount } from "../components/TopChart";
 import { DEVICE_COLOR, HOST_COLOR } from "../lib/colors";
-import { flopRate, percent, plural, time } from "../lib/format";
+import { percent, plural, time } from "../lib/format";
 import { update, useChoice, usePageState } from "../state/url";
-import {
-  type Column,
-  countColumn,
-  nameColumn,
-  percentColumn,
-  textColumn,
-  timeColumn,
-  timelineColumn,
-} from "../table/columns";
+import { columnsOf, TERMS } from "../table/columns";
 import { ServerTable } from "../table/ServerTable";
-
-export interface OperatorRow {
-  name: string;
-  input_shape?: string;
-  calls: number;
-  device_self_duration?: number;
-  device_total_duration?: number;
-  host_self_duration: number;
-  host_total_duration: number;
-  tc_eligible: string;
-  tc_self_ratio: number;
-  tc_total_ratio: number;
-  flops_per_s?: number | null;
-  call_stack?: string;
-  event: number;
-}
-
-type Charts = Record<"host_self_time" | "host_total_time", Ranking> &
-  Record<"device_self_time" | "device_total_time", Ranking | null>;
 
 const GROUPINGS = {
   Operation: "Operator",
   OperationAndInputShape: "Operator and input shape",
   Annotation: "Annotation",
 };
-const HINTS = {
-  device_self: "The time of the kernels, copies and fills that it launched itself.",
-  device_total: "The time of the kernels, copies and fills that it or anything inside it launched.",
-  host_self: "Its time on the CPU, less that of the operators and launches inside it.",
-  host_total: "Its time on the CPU, from its start to its end.",
-};
+const ROUTES = {
+  Operation: "ui/tables/operators",
+  OperationAndInputShape: "ui/tables/operators-by-shape",
+  Annotation: "ui/tables/annotations",
+} as const;
+const TIMES = ["device_self_us", "device_total_us", "host_self_us", "host_total_us"] as const;
+const TENSOR_CORES = ["tensor_core_eligible", "tensor_core_self_percent", "tensor_core_total_percent"] as const;
 
-export function operatorColumns(hasDevice: boolean): Column<OperatorRow>[] {
-  const onDevice = (...columns: Column<OperatorRow>[]) => (hasDevice ? columns : []);
-  return [
-    nameColumn("name", "Name"),
-    textColumn("input_shape", "Input shapes", "The shape of each argument. It needs record_shapes=True."),
-    countColumn("calls", "Calls", "How often it was called.", { width: 62 }),
-    ...onDevice(
-      timeColumn("device_self_duration", "Device self", HINTS.device_self, { bar: DEVICE_COLOR, width: 84 }),
-      timeColumn("device_total_duration", "Device total", HINTS.device_total, { bar: DEVICE_COLOR, width: 84 }),
-    ),
-    timeColumn("host_self_duration", "Host self", HINTS.host_self, { bar: HOST_COLOR, width: 84 }),
-    timeColumn("host_total_duration", "Host total", HINTS.host_total, { bar: HOST_COLOR, width: 84 }),
-    {
-      key: "flops_per_s",
-      title: "FLOP/s",
-      hint: "FLOPs worked out from its shapes, over its device time or, on the CPU, its host time.",
-      format: flopRate,
-      width: 104,
+export const operatorColumns = (hasDevice: boolean) =>
+  columnsOf("OperatorRow", {
+    first: ["name", "input_shape", "calls", ...TIMES, "flops_per_s"],
+    hide: hasDevice ? ["has_call_stack"] : ["has_call_stack", "device_self_us", "device_total_us", ...TENSOR_CORES],
+    style: {
+      device_self_us: { bar: DEVICE_COLOR },
+      device_total_us: { bar: DEVICE_COLOR },
+      host_self_us: { bar: HOST_COLOR },
+      host_total_us: { bar: HOST_COLOR },
+      flops_per_s: { isOptional: true },
     },
-    ...onDevice(
-      textColumn(
-        "tc_eligible",
-        "TC eligible",
-        "Whether it, or an operator that it calls, can run on Tensor Cores.",
-        62,
-      ),
-      percentColumn("tc_self_ratio", "TC self", "The share of its device self time in Tensor Core kernels.", {
-        width: 70,
-      }),
-      percentColumn("tc_total_ratio", "TC total", "The share of its device total time in Tensor Core kernels.", {
-        width: 70,
-      }),
-    ),
-    timelineColumn("event", "host"),
-  ];
-}
+  });
 
 export function OperatorView() {
   const [grouping] = useChoice("group_by", ["Operation", "OperationAndInputShape", "Annotation"]);
   const { op, shape, search } = usePageState();
-  const charts = useRoute<Charts>("operation", { group_by: grouping, limit: useTopCount()[0] }, { keepPrevious: true });
+  const charts = useRoute(
+    "ui/operators/rankings",
+    { group_by: grouping, limit: useTopCount()[0] },
+    { keepPrevious: true },
+  );
   const regroup = (group_by: string) => update({ group_by, op: undefined, shape: undefined });
   return (
     <Await query={charts}>
       {(reply) => {
-        const side = reply.device_self_time ? "device" : "host";
+        const side = reply.device_self_us ? "device" : "host";
         const measure = grouping === "Annotation" ? "total" : "self";
         return (
           <>
             <Leader
-              ranking={reply[`${side}_${measure}_time`]}
+              ranking={reply[`${side}_${measure}_us`]}
               what={`${side} ${measure} time`}
               hasShare={measure === "self"}
             />
@@ -110,16 +65,15 @@ export function OperatorView() {
               <TopCount />
             </div>
             <div className="halves">
-              {(Object.keys(HINTS) as (keyof typeof HINTS)[]).map((key) => {
-                const ranking = reply[`${key}_time`];
-                const title = `${key.replace("_", " ").replace(/^./, (letter) => letter.toUpperCase())} time`;
+              {TIMES.map((key) => {
+                const [ranking, { title, hint }] = [reply[key], TERMS.OperatorRow[key]];
                 return (
                   ranking && (
-                    <Card key={key} title={title} hint={HINTS[key]}>
+                    <Card key={key} title={`${title} time`} hint={hint}>
                       <TopChart
                         ranking={ranking}
                         color={key.startsWith("host") ? HOST_COLOR : DEVICE_COLOR}
-                        hasShares={key.endsWith("self")}
+                        hasShares={key.includes("self")}
                       />
                     </Card>
                   )
@@ -130,15 +84,14 @@ export function OperatorView() {
               title={grouping === "Annotation" ? "Annotations and modules" : "Operators"}
               actions={<small>Click a row for its call stacks.</small>}
             >
-              <ServerTable<OperatorRow>
+              <ServerTable
                 key={grouping}
                 name="operators"
-                route="operation/table"
-                params={{ group_by: grouping }}
+                route={ROUTES[grouping]}
                 columns={operatorColumns(side === "device").filter(
                   ({ key }) => key !== "input_shape" || grouping === "OperationAndInputShape",
                 )}
-                sortedBy={`${side}_${measure}_duration`}
+                sortedBy={`${side}_${measure}_us`}
                 initialSearch={search}
                 onOpen={(row) => update({ op: row.name, shape: row.input_shape })}
                 isOpen={(row) => row.name === op && row.input_shape === shape}
@@ -160,12 +113,12 @@ export function OperatorView() {
 }
 
 function Leader({ ranking, what, hasShare }: { ranking: Ranking | null; what: string; hasShare: boolean }) {
-  const first = ranking && ranked(ranking)[0];
-  if (!first) return <Answer>Nothing in this selection has any {what}.</Answer>;
+  const first = ranking?.entries[0];
+  if (!ranking || !first) return <Answer>Nothing in this selection has any {what}.</Answer>;
   return (
     <Answer>
-      <b>{first.name}</b> has the most {what}: {time(first.value)}
-      {hasShare && `, or ${percent((100 * first.value) / ranking.sum)} of that of all operators`}.
+      <b>{first.name}</b> has the most {what}: {time(first.time_us)}
+      {hasShare && `, or ${percent((100 * first.time_us) / ranking.total_us)} of that of all operators`}.
     </Answer>
   );
 }
@@ -174,7 +127,7 @@ const STACKS_SHOWN = 50;
 
 function CallStacks(props: { grouping: string; name: string; shape?: string; hasKernels: boolean }) {
   const params = { group_by: props.grouping, op_name: props.name, input_shape: props.shape, limit: STACKS_SHOWN };
-  const query = useRoute<{ data: OperatorRow[]; total_rows: number }>("operation/stack", params);
+  const query = useRoute("ui/operators/stacks", params);
   const anchor = useRef<HTMLDivElement>(null);
   useEffect(() => void anchor.current?.scrollIntoView({ block: "nearest" }), [query.data]);
   const actions = (
@@ -198,12 +151,12 @@ function CallStacks(props: { grouping: string; name: string; shape?: string; has
               </p>
             )}
             {data.map((row, index) => {
-              const frames = row.call_stack?.split(";") ?? [];
+              const frames = row.call_stack.split(";");
               return (
                 <details key={row.call_stack} open={index === 0}>
                   <summary>
-                    <b>{plural(row.calls, "call")}</b> · host {time(row.host_total_duration)}
-                    {row.device_total_duration ? ` · device ${time(row.device_total_duration)}` : ""} ·{" "}
+                    <b>{plural(row.calls, "call")}</b> · host {time(row.host_total_us)}
+                    {row.device_total_us ? ` · device ${time(row.device_total_us)}` : ""} ·{" "}
                     <Link to={{ view: "Trace", event: `host:${row.event}` }}>Trace</Link> ·{" "}
                     <code>{firstOwnFrame(frames)}</code>
                   </summary>

@@ -75,7 +75,8 @@ def descend(base: Scope, new: Scope, path: Sequence[int]) -> tuple[Pair, list[Pa
     children: list[Pair] = []
     for one, other in zip_longest(*steps):
         both = one or left[:0], other or right[:0]
-        children += _aligned(*both) or [both] * any(both)
+        if any(both):
+            children += _aligned(*both) or [both]
     pair = left, right
     for index in path:
         if index >= len(children):

@@ -56,7 +56,7 @@ def _per_step(scope: Scope, subject: Subject) -> dict[str, list[float]]:
             role.value: [0, time_ns.sum() / scope.step_count, 0] for role, time_ns in breakdown(scope).role_ns.items()
         }
     if subject is Subject.KERNEL:
-        kernels = kernel_stats(scope, False)
+        kernels = kernel_stats(scope, by_launch=False)
         names, figures = trace.device.name[kernels.slowest], [kernels.calls, 0 * kernels.calls, kernels.total_ns]
     elif subject is Subject.OPERATOR:
         stats = operator_stats(scope, Grouping.NAME)

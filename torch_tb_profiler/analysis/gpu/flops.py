@@ -82,7 +82,8 @@ def _attention(signature: Signature, inputs: Inputs) -> _Counts:
     value_width = value[3]
     pairs: float = batch * heads * queries * keys
     if signature.causal is not None and inputs.value(signature.causal) == "True":  # The mask's corner is top left.
-        pairs -= batch * heads * (keys * keys / 2 if queries >= keys else queries * (keys - queries / 2))
+        masked = keys * keys / 2 if queries >= keys else queries * (keys - queries / 2)
+        pairs -= batch * heads * masked
     elements = prod(query) + prod(key) + prod(value) + batch * heads * queries * value_width
     if signature.formula is Formula.ATTENTION_BACKWARD:
         # The scores again, and the gradients of the probabilities, values, queries and keys.

@@ -88,7 +88,7 @@ def _waited_for(trace: Trace, device: int, rows: Ints) -> Intervals:
 
 
 def _without_device_time(trace: Trace, rows: Ints) -> Ints:
-    return np.compress(device_time(trace, False).total_ns(rows) == 0, rows)
+    return np.compress(device_time(trace).total_ns(rows) == 0, rows)
 
 
 def _queued(trace: Trace, device: int) -> Intervals:
@@ -195,4 +195,11 @@ def sync_sites(scope: Scope, device: int) -> SyncSites:
     blocked_ns, worst = sites.sum(waits.blocked_ns[rows]), sites.argmax(idle_ns)
     order = np.lexsort([-blocked_ns, -sites.sum(idle_ns)])
     worst, calls, idle_ns = worst[order], sites.size[order], sites.sum(idle_ns)[order]
-    return SyncSites(event[worst], call[worst], calls, blocked_ns[order], idle_ns, waits.is_upload[rows[worst]])
+    return SyncSites(
+        event=event[worst],
+        call=call[worst],
+        calls=calls,
+        blocked_ns=blocked_ns[order],
+        idle_ns=idle_ns,
+        is_upload=waits.is_upload[rows[worst]],
+    )

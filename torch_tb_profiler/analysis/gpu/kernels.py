@@ -1,13 +1,12 @@
 """Time per kernel. Every kernel counts exactly once, whether or not its launch is known."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.utilization import config_column
-from torch_tb_profiler.arrays import Floats, Groups, Ints, take
+from torch_tb_profiler.analysis.gpu.utilization import blocks_per_sm, occupancy_percent
+from torch_tb_profiler.arrays import Floats, Groups, Interner, Ints, take
+from torch_tb_profiler.trace.arguments import LaunchConfig
 from torch_tb_profiler.trace.model import Trace
 
 
@@ -43,12 +42,14 @@ def summed(trace: Trace, rows: Ints, groups: Groups) -> KernelStats:
         total_ns=groups.sum(duration),
         max_ns=groups.max(duration),
         min_ns=groups.min(duration),
-        blocks_per_sm=groups.mean(config_column(trace, "blocks_per_sm", rows), duration),
-        occupancy_percent=groups.mean(config_column(trace, "occupancy_percent", rows), duration),
+        blocks_per_sm=groups.mean(blocks_per_sm(trace, rows), duration),
+        occupancy_percent=groups.mean(occupancy_percent(trace, rows), duration),
     )
 
 
 def _geometry_ids(trace: Trace) -> Ints:
-    ids: dict[object, int] = {}
-    keys = ((c.grid, c.block, c.registers, c.shared_memory_bytes) for c in trace.configs)
-    return np.array([ids.setdefault(key, len(ids)) for key in keys])
+    """Equal for launch configurations that differ only in what the profiler estimates from them."""
+    geometries = (
+        replace(config, blocks_per_sm=None, occupancy_percent=None, is_recomputed=False) for config in trace.configs
+    )
+    return Interner[LaunchConfig]().ids(geometries)

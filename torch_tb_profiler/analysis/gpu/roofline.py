@@ -63,7 +63,7 @@ def flop_rates(scope: Scope, grouping: Grouping) -> Floats:
     # A backend's operator does all the work of the modelled one that calls it.
     inner = np.flatnonzero((flops == 0) & trace.names_tagged(Tag.BACKEND_OPERATOR)[host.name[rows]])
     flops[inner] = take(calls.flops, calls.around(rows[inner]), 0)
-    device_ns = device_time(trace, False).total_ns(rows)
+    device_ns = device_time(trace).total_ns(rows)
     time_ns = groups.sum(np.where(device_ns > 0, device_ns, host.duration(rows)) * (flops > 0))
     return 1e9 * ratio(np.bincount(groups.of_row, flops, groups.count), time_ns)
 

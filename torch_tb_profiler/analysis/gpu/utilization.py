@@ -10,7 +10,7 @@ from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.arrays import Floats, Ints, rows_by
 from torch_tb_profiler.trace.meanings import DeviceKind
-from torch_tb_profiler.trace.model import DeviceProperties, Trace
+from torch_tb_profiler.trace.model import DeviceProperties, DeviceRows, Trace
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,14 @@ def is_amd(device: DeviceProperties) -> bool:
     return device.warp_size == 64 or device.name.startswith("AMD")
 
 
-def config_column(trace: Trace, field: str, rows: Ints) -> Floats:
-    """A field of the launch configuration of each of the device events `rows`. NaN where it is not recorded."""
-    values = np.array([getattr(config, field) for config in trace.configs], np.float64)
-    return values[trace.device.config[rows]]
+def blocks_per_sm(trace: Trace, rows: DeviceRows) -> Floats:
+    """NaN where it is not recorded."""
+    return np.array([config.blocks_per_sm for config in trace.configs], np.float64)[trace.device.config[rows]]
+
+
+def occupancy_percent(trace: Trace, rows: DeviceRows) -> Floats:
+    """NaN where it is not recorded."""
+    return np.array([config.occupancy_percent for config in trace.configs], np.float64)[trace.device.config[rows]]
 
 
 def _kernels(trace: Trace, device: int) -> Ints:
@@ -75,8 +79,8 @@ def counters(trace: Trace) -> dict[int, GpuCounters]:
     def of_device(kernels: Ints) -> GpuCounters:
         return GpuCounters(
             StepFunction.covering(time_of(trace.device, kernels)),
-            summed(kernels, config_column(trace, "blocks_per_sm", kernels)),
-            summed(kernels, config_column(trace, "occupancy_percent", kernels) / 100),
+            summed(kernels, blocks_per_sm(trace, kernels)),
+            summed(kernels, occupancy_percent(trace, kernels) / 100),
         )
 
     return {device: of_device(_kernels(trace, device)) for device in events_by_device(trace)}
@@ -97,7 +101,7 @@ def _summary(scope: Scope, device: int) -> GpuSummary:
         device=properties(trace, device),
         utilization=float(over_time.utilization.mean(*window)[0]),
         sm_efficiency=float(over_time.sm_efficiency.mean(*window)[0]) if over_time.sm_efficiency else None,
-        occupancy=_weighted_mean(config_column(trace, "occupancy_percent", kernels) / 100, inside_ns),
+        occupancy=_weighted_mean(occupancy_percent(trace, kernels) / 100, inside_ns),
         tensor_core_share=_weighted_mean(
             trace.device.uses_tensor_cores[selected].astype(float), trace.device.duration(selected)
         ),

@@ -91,7 +91,9 @@ class ExtraCost:
         return self.time_ns - self.usual_ns
 
 
-def causes(slow: dict[CostName, float], usual: Sequence[dict[CostName, float]], extra_ns: float) -> list[ExtraCost]:
+def extra_costs(
+    slow: dict[CostName, float], usual: Sequence[dict[CostName, float]], extra_ns: float
+) -> list[ExtraCost]:
     """Per kind, the name that best explains `extra_ns`, if any explains half of it. The most telling comes first."""
     candidates = [
         ExtraCost(*label, time_ns, float(np.median([costs.get(label, 0) for costs in usual])))
@@ -100,8 +102,8 @@ def causes(slow: dict[CostName, float], usual: Sequence[dict[CostName, float]], 
     ]
     found = []
     for kind in CostKind:
-        of_kind = [cause for cause in candidates if cause.kind is kind and cause.extra_ns >= _EXPLAINS * extra_ns]
+        of_kind = [cost for cost in candidates if cost.kind is kind and cost.extra_ns >= _EXPLAINS * extra_ns]
         # Ranges nest, so of those that hold about as much of the extra time the shortest is the innermost.
-        enough_ns = _ALMOST * min(extra_ns, max((cause.extra_ns for cause in of_kind), default=0))
-        found += sorted((cause for cause in of_kind if cause.extra_ns >= enough_ns), key=lambda c: c.time_ns)[:1]
+        enough_ns = _ALMOST * min(extra_ns, max((cost.extra_ns for cost in of_kind), default=0))
+        found += sorted((cost for cost in of_kind if cost.extra_ns >= enough_ns), key=lambda cost: cost.time_ns)[:1]
     return found

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,8 +34,7 @@ class Flame:
     time_ns: Ints
 
 
-@dataclass(frozen=True)
-class _Calls:
+class _Calls(NamedTuple):
     name: Ints
     path: Ints
     parent_path: Ints
@@ -54,7 +54,7 @@ def flame(scope: Scope, stacks: Stacks, by_device: bool) -> Flame:
         if stacks is Stacks.HOOKS:
             is_shown = trace.tagged(Tag.LIGHTNING_HOOK | Tag.LIGHTNING_MODULE)
         parts = [_calls(host, is_shown, path_ids(host, is_shown), host_ns)]
-    name, path, parent_path, time_ns = (np.concatenate([vars(part)[key] for part in parts]) for key in vars(parts[0]))
+    name, path, parent_path, time_ns = map(np.concatenate, zip(*parts, strict=True))
     tree = merged(path, parent_path)
     total_ns = tree.calls.sum(time_ns)
     order = np.lexsort([tree.calls.first, -total_ns])

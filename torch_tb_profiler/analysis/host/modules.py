@@ -54,7 +54,7 @@ def modules_of(trace: Trace) -> Ints:
 
 @memoised
 def module_tree(scope: Scope, tag: Tag) -> ModuleTree:
-    trace, host, on_device = scope.trace, scope.trace.host, device_time(scope.trace, False)
+    trace, host, on_device = scope.trace, scope.trace.host, device_time(scope.trace)
     is_node = trace.tagged(tag) & scope.has_host
     rows = np.flatnonzero(is_node)
     is_node[rows[depths(host, rows) > MAX_LEVELS]] = False

@@ -38,9 +38,17 @@ class DeviceTime:
 
 
 @memoised
-def device_time(trace: Trace, tensor_cores_only: bool) -> DeviceTime:
+def device_time(trace: Trace) -> DeviceTime:
+    return _device_time(trace, trace.device.duration())
+
+
+@memoised
+def tensor_core_time(trace: Trace) -> DeviceTime:
+    return _device_time(trace, np.where(trace.device.uses_tensor_cores, trace.device.duration(), 0))
+
+
+def _device_time(trace: Trace, duration: Ints) -> DeviceTime:
     host, device = trace.host, trace.device
-    duration = device.duration() * (trace.device.uses_tensor_cores if tensor_cores_only else 1)
     owner = np.where(device.operator == NONE, take(host.parent, device.anchor), device.operator)
     anchored_ns = sum_by(device.anchor, duration, len(host))
     return DeviceTime(sum_by(owner, duration, len(host)), running_sum(anchored_ns), host.stop)
@@ -61,7 +69,7 @@ def is_annotation(trace: Trace) -> Mask:
 @memoised
 def is_eligible(trace: Trace) -> Mask:
     """Whether an event, or anything inside it, could use Tensor Cores or did."""
-    return subtree_sums(trace.host, trace.tagged(Tag.TENSOR_CORE_OPERATOR) | (device_time(trace, True).self_ns > 0)) > 0
+    return subtree_sums(trace.host, trace.tagged(Tag.TENSOR_CORE_OPERATOR) | (tensor_core_time(trace).self_ns > 0)) > 0
 
 
 @memoised
@@ -104,7 +112,7 @@ def operator_stats(scope: Scope, grouping: Grouping) -> OperatorStats:
 
 
 def summed(trace: Trace, rows: Ints, groups: Groups) -> OperatorStats:
-    host, on_device, on_tensor_cores = trace.host, device_time(trace, False), device_time(trace, True)
+    host, on_device, on_tensor_cores = trace.host, device_time(trace), tensor_core_time(trace)
     host_ns, device_ns = host.duration(rows), on_device.total_ns(rows)
     device_total_ns = groups.sum(device_ns)
     return OperatorStats(

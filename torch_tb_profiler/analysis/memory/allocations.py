@@ -1,6 +1,7 @@
 """Who allocates memory: per operator, at the peak, and from step to step."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from torch_tb_profiler.analysis.host.places import Place, places
 from torch_tb_profiler.analysis.memory.blocks import blocks, changes, curve, initial_bytes
 from torch_tb_profiler.arrays import NONE, Groups, Ints, running_sum, sum_by, take
 from torch_tb_profiler.trace.meanings import HostKind
-from torch_tb_profiler.trace.model import Trace
+from torch_tb_profiler.trace.model import NameIds, Trace
 from torch_tb_profiler.trace.trees import nearest
 
 Window = tuple[int, int]
@@ -23,15 +24,21 @@ def allocators(trace: Trace) -> Ints:
     return take(nearest(trace.host.parent, is_call), trace.memory.host)
 
 
+class SelfAndTotal(NamedTuple):
+    own: Ints
+    total: Ints
+    """With the operators inside it."""
+
+
 @dataclass(frozen=True)
 class OperatorMemory:
-    """One entry per operator name. Each figure is a pair: with the operators inside it, and without."""
+    """One entry per operator name."""
 
-    name: Ints
+    name: NameIds
     calls: Ints
-    increase_bytes: tuple[Ints, Ints]
-    allocations: tuple[Ints, Ints]
-    allocated_bytes: tuple[Ints, Ints]
+    increase_bytes: SelfAndTotal
+    allocations: SelfAndTotal
+    allocated_bytes: SelfAndTotal
 
 
 @memoised
@@ -44,13 +51,18 @@ def operator_memory(trace: Trace, device: int, window: Window) -> OperatorMemory
     calls = np.flatnonzero(is_operator & (host.start < window[1]) & (window[0] <= host.end))
     by_name = Groups(host.name[calls])
 
-    def summed(values: Ints) -> tuple[Ints, Ints]:
+    def summed(values: Ints) -> SelfAndTotal:
         own = sum_by(owner, values, len(host))
         before = running_sum(own)
-        return by_name.sum(before[host.stop[calls]] - before[calls]), by_name.sum(own[calls])
+        return SelfAndTotal(by_name.sum(own[calls]), by_name.sum(before[host.stop[calls]] - before[calls]))
 
-    figures = map(summed, (size_bytes, np.sign(size_bytes).clip(0), size_bytes.clip(0)))
-    return OperatorMemory(host.name[calls[by_name.first]], by_name.size, *figures)
+    return OperatorMemory(
+        name=host.name[calls[by_name.first]],
+        calls=by_name.size,
+        increase_bytes=summed(size_bytes),
+        allocations=summed(np.sign(size_bytes).clip(0)),
+        allocated_bytes=summed(size_bytes.clip(0)),
+    )
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,7 @@ def _holders(trace: Trace, place: Place, allocations: Ints, signs: Ints) -> Hold
 
 
 @dataclass(frozen=True)
-class Peak:
+class MemoryPeak:
     time: int
     allocated_bytes: int
     reserved_bytes: int
@@ -83,7 +95,7 @@ class Peak:
 
 
 @memoised
-def peak(trace: Trace, device: int, window: Window) -> Peak | None:
+def peak(trace: Trace, device: int, window: Window) -> MemoryPeak | None:
     if not len(points := curve(trace, device).between(*window)):
         return None
     top, pairs = int(points.allocated_bytes.argmax()), blocks(trace, device)
@@ -91,10 +103,17 @@ def peak(trace: Trace, device: int, window: Window) -> Peak | None:
     live = pairs.allocation[(pairs.allocation != NONE) & (pairs.allocation <= row) & (row < pairs.gone)]
     earlier_bytes = max(0, allocated_bytes - int(trace.memory.size_bytes[live].sum()))
     event = int(trace.memory.host[row])
-    return Peak(int(points.time[top]), allocated_bytes, int(points.reserved_bytes[top]), event, live, earlier_bytes)
+    return MemoryPeak(
+        time=int(points.time[top]),
+        allocated_bytes=allocated_bytes,
+        reserved_bytes=int(points.reserved_bytes[top]),
+        event=event,
+        live=live,
+        earlier_bytes=earlier_bytes,
+    )
 
 
-def holders_at(trace: Trace, top: Peak, place: Place) -> Holders:
+def holders_at(trace: Trace, top: MemoryPeak, place: Place) -> Holders:
     return _holders(trace, place, top.live, np.ones(len(top.live), np.int64))
 
 

@@ -42,7 +42,10 @@ def bandwidths(job: Job) -> Bandwidths:
         [ids.setdefault(k, len(ids)) for rank in job.ranks.values() for k in rank.collectives.kinds], int
     )
     chosen = np.flatnonzero(same.any(job.is_selected))
-    kind, size_bytes = kind_id[job.kind[same.first[chosen]]], same.max(job.column("message_bytes"))[chosen]
+    kind, size_bytes = (
+        kind_id[job.kind[same.first[chosen]]],
+        same.max(job.column(lambda rank: rank.message_bytes))[chosen],
+    )
     groups, distinct = Groups(kind, size_bytes), list(ids)
     kinds = [distinct[index] for index in kind[groups.first].tolist()]
     message_bytes = np.where(size_bytes == NONE, np.nan, size_bytes)[groups.first]
@@ -51,7 +54,15 @@ def bandwidths(job: Job) -> Bandwidths:
     algorithm = ratio(message_bytes * groups.size, transfer_ns)
     bus = algorithm * np.array([_bus_factor(kind) for kind in kinds])
     total_wait_ns = np.bincount(groups.of_row, wait_ns, groups.count).astype(np.float64)
-    return Bandwidths(kinds, groups.size, message_bytes, transfer_ns, total_wait_ns, algorithm, bus)
+    return Bandwidths(
+        kinds=kinds,
+        calls=groups.size,
+        message_bytes=message_bytes,
+        transfer_ns=transfer_ns,
+        wait_ns=total_wait_ns,
+        algorithm_gb_per_s=algorithm,
+        bus_gb_per_s=bus,
+    )
 
 
 def _bus_factor(kind: CollectiveKind) -> float:

@@ -4,6 +4,7 @@ Hosts' clocks need not agree, so only durations are compared. A collective ends 
 time. The rank on which it is shortest arrived last, that much is transfer, and the rest on the others is waiting.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from torch_tb_profiler.analysis.core.intervals import union
 from torch_tb_profiler.analysis.core.scope import Selection, step_range
+from torch_tb_profiler.analysis.ranks.collectives import Collectives
 from torch_tb_profiler.analysis.ranks.matching import Matching, joined, match
 from torch_tb_profiler.analysis.ranks.summary import RankSummary
 from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, Mask, running_sum, take
@@ -66,14 +68,14 @@ class Job:
     def label(self, worker: str) -> str:
         return worker if (rank := self.ranks[worker].rank) is None else f"rank {rank}"
 
-    def column(self, name: str) -> Ints:
-        return joined([rank.collectives for rank in self.ranks.values()], name)
+    def column(self, of_rank: Callable[[Collectives], Ints]) -> Ints:
+        return joined([rank.collectives for rank in self.ranks.values()], of_rank)
 
     @cached_property
     def kind(self) -> Ints:
         """Per collective, an index into all ranks' kinds, one rank after the other."""
         before = running_sum(np.array([len(rank.collectives.kinds) for rank in self.ranks.values()]))
-        return self.column("kind") + before[self.matching.rank]
+        return self.column(lambda rank: rank.kind) + before[self.matching.rank]
 
     @cached_property
     def step(self) -> Ints:
@@ -88,11 +90,11 @@ class Job:
 
     @cached_property
     def latency_ns(self) -> Ints:
-        return self.column("end") - self.column("start")
+        return self.column(lambda rank: rank.end) - self.column(lambda rank: rank.start)
 
     @cached_property
     def transfer_ns(self) -> Ints:
-        same, has_kernel = self.matching.same, self.column("kernel") != NONE
+        same, has_kernel = self.matching.same, self.column(lambda rank: rank.kernel) != NONE
         # A rank whose kernel went unrecorded shows only how long it took to enqueue it.
         is_timed = has_kernel == same.any(has_kernel)[same.of_row]
         shortest_ns = same.min(np.where(is_timed, self.latency_ns, np.iinfo(np.int64).max))
@@ -101,7 +103,7 @@ class Job:
 
     def covered_ns(self, rows: Ints, groups: Groups) -> tuple[Ints, Ints]:
         """Per group of one rank's collectives, the union of their latencies and that of their transfers."""
-        start, end = self.column("start")[rows], self.column("end")[rows]
+        start, end = self.column(lambda rank: rank.start)[rows], self.column(lambda rank: rank.end)[rows]
         # Laid end to end, all groups need only one union.
         edges = running_sum(groups.max(end) - groups.min(start))
         end = end + (edges[:-1] - groups.min(start))[groups.of_row]

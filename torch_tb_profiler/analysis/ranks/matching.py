@@ -1,6 +1,6 @@
 """Finds the same collective on several ranks, by sequence number or by order. No clock is consulted."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,8 +29,9 @@ class Matching:
         return found
 
 
-def joined(ranks: Sequence[Collectives], column: str) -> Ints:
-    return np.concatenate([getattr(rank, column) for rank in ranks])
+def joined(ranks: Sequence[Collectives], column: Callable[[Collectives], Ints]) -> Ints:
+    """A column of all ranks, one after the other."""
+    return np.concatenate([column(rank) for rank in ranks])
 
 
 def match(ranks: Sequence[Collectives]) -> Matching:
@@ -46,7 +47,7 @@ def match(ranks: Sequence[Collectives]) -> Matching:
         # The two ends of a transfer count separately.
         sequences.append(np.where(np.isin(operation, _TRANSFERS), NONE, rank.sequence))
     series, sequence = Groups(np.concatenate(series_ids), np.concatenate(sizes)), np.concatenate(sequences)
-    on_rank, step = Groups(series.of_row, position), joined(ranks, "step_number")
+    on_rank, step = Groups(series.of_row, position), joined(ranks, lambda rank: rank.step_number)
 
     def agrees(values: Ints) -> Mask:
         per_row = values[on_rank.of_row]

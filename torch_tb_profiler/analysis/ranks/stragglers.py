@@ -6,7 +6,7 @@ import numpy as np
 
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.variation import FEWEST_STEPS
-from torch_tb_profiler.analysis.host.costs import CostName, ExtraCost, causes
+from torch_tb_profiler.analysis.host.costs import CostName, ExtraCost, extra_costs
 from torch_tb_profiler.analysis.ranks.job import Job, mean_over_steps
 from torch_tb_profiler.arrays import NONE, Floats, Ints, Mask
 
@@ -70,11 +70,13 @@ def straggler(job: Job) -> LateRank | None:
     index = int(candidates[medians_ns.argmax()])
     own_ns = late_ns[index][~np.isnan(late_ns[index])]
     step_ns, delay_ns = float(mean_over_steps(job.overlap_ns.sum(axis=2))[index]), float(np.median(own_ns))
-    late_steps = int((own_ns > step_ns * (_NOTICEABLE if len(own_ns) >= FEWEST_STEPS else _UNMISTAKABLE)).sum())
+    least_share = _NOTICEABLE if len(own_ns) >= FEWEST_STEPS else _UNMISTAKABLE
+    late_steps = int((own_ns > least_share * step_ns).sum())
     if late_steps < _LEAST_SHARE_OF_STEPS * len(own_ns):
         return None
     is_late = medians_ns >= _ABOUT_AS_LATE * delay_ns
-    workers, others = list(job.ranks), candidates[~is_late] if not is_late.all() else candidates[candidates != index]
+    workers = list(job.ranks)
+    others = candidates[candidates != index] if is_late.all() else candidates[~is_late]
     usual = [costs_of(job, other) for other in others[:: len(others) // _RANKS_COMPARED + 1].tolist()]
     return LateRank(
         worker=workers[index],
@@ -85,7 +87,7 @@ def straggler(job: Job) -> LateRank | None:
         step_ns=step_ns,
         late_steps=late_steps,
         steps=len(own_ns),
-        causes=causes(costs_of(job, index), usual, delay_ns),
+        causes=extra_costs(costs_of(job, index), usual, delay_ns),
     )
 
 

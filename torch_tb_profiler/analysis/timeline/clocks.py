@@ -44,7 +44,7 @@ def align(traces: Sequence[Trace], method: ClockMethod | None = None) -> list[Cl
     if len(traces) == 1:
         return found
     ranks = [collectives(trace) for trace in traces]
-    matching, start, end = match(ranks), joined(ranks, "start"), joined(ranks, "end")
+    matching, start, end = match(ranks), joined(ranks, lambda rank: rank.start), joined(ranks, lambda rank: rank.end)
     is_usable = np.concatenate([_ends_together(rank) for rank in ranks])
     # Each collective's interval on the axis, once a rank that takes part in it has its place.
     axis_start, axis_end = np.full((2, matching.same.count), np.nan)

@@ -18,8 +18,12 @@ class EventSource(Enum):
     MARKS = "marks"
 
     def of(self, trace: Trace) -> TimedEvents:
-        spans: TimedEvents = getattr(trace, self.value)
-        return spans
+        return {
+            EventSource.HOST: trace.host,
+            EventSource.FRAMES: trace.frames,
+            EventSource.DEVICE: trace.device,
+            EventSource.MARKS: trace.marks,
+        }[self]
 
 
 class EventId(NamedTuple):

@@ -104,11 +104,13 @@ def _autograd(trace: Trace, row: int) -> list[Link]:
 
 def peers(traces: Sequence[Trace], event: EventId) -> dict[int, EventId]:
     """For a collective of the first trace, the same one in the others, by their position."""
-    column = {EventSource.DEVICE: "kernel", EventSource.HOST: "host"}.get(event.source)
-    ranks = [collectives(trace) for trace in traces]
-    if not column or not len(own := np.flatnonzero(getattr(ranks[0], column) == event.row)):
+    if event.source not in (EventSource.DEVICE, EventSource.HOST):
         return {}
-    matching, rows = match(ranks), joined(ranks, column)
+    ranks = [collectives(trace) for trace in traces]
+    rows = joined(ranks, lambda rank: rank.kernel if event.source is EventSource.DEVICE else rank.host)
+    if not len(own := np.flatnonzero(rows[: len(ranks[0])] == event.row)):
+        return {}
+    matching = match(ranks)
     same = np.flatnonzero((matching.same.of_row == matching.same.of_row[own[0]]) & (matching.rank > 0) & (rows != NONE))
     return {int(matching.rank[index]): EventId(event.source, int(rows[index])) for index in same}
 

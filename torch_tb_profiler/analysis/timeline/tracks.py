@@ -64,7 +64,7 @@ class SliceTrack:
 class CounterTrack:
     name: str
     hint: str
-    curve: Levels
+    levels: Levels
     lane_count: int = 1
 
 

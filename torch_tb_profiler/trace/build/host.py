@@ -28,8 +28,14 @@ def build_frames(rows: RawColumns) -> Tree:
 def host_rows(calls: RawColumns, launches: RawColumns, frames: Tree, name_tags: Ints) -> RawColumns:
     """Calls, launches and module frames as one set of columns, in tree order."""
     is_module = (name_tags & int(Tag.MODULE) != 0)[frames.name]
-    modules = {name: getattr(frames, name)[is_module] for name in ("track", "start", "end", "name")}
-    modules |= {"position": frames.address[is_module], "kind": np.full(is_module.sum(), HostKind.MODULE, np.uint8)}
+    modules = {
+        "track": frames.track[is_module],
+        "start": frames.start[is_module],
+        "end": frames.end[is_module],
+        "name": frames.name[is_module],
+        "position": frames.address[is_module],
+        "kind": np.full(is_module.sum(), HostKind.MODULE, np.uint8),
+    }
     tags = name_tags[calls["name"]]
     for tag, kind in {
         NOT_OPERATORS: HostKind.ANNOTATION,

@@ -2,14 +2,33 @@
 
 from collections.abc import Mapping
 
+from msgspec import Struct
+
 from torch_tb_profiler.analysis.timeline.clocks import ClockMethod, align
 from torch_tb_profiler.trace.model import Trace
-from torch_tb_profiler.views.table import Json
 
 
-def ranks_reply(traces: Mapping[str, Trace], errors: Mapping[str, str], method: ClockMethod | None) -> Json:
-    aligned = zip(traces, align(list(traces.values()), method), strict=True)
-    return {
-        "ranks": [{"worker": worker} | vars(alignment) for worker, alignment in aligned],
-        "failed": [{"worker": worker, "error": error} for worker, error in errors.items()],
-    }
+class AlignedRank(Struct):
+    worker: str
+    offset_ns: int
+    method: ClockMethod
+    matched: int
+    skew_ns: int | None
+
+
+class FailedRank(Struct):
+    worker: str
+    error: str
+
+
+class RanksReply(Struct):
+    ranks: list[AlignedRank]
+    failed: list[FailedRank]
+
+
+def ranks_reply(traces: Mapping[str, Trace], errors: Mapping[str, str], method: ClockMethod | None) -> RanksReply:
+    ranks = [
+        AlignedRank(worker, offset.offset_ns, offset.method, offset.matched, offset.skew_ns)
+        for worker, offset in zip(traces, align(list(traces.values()), method), strict=True)
+    ]
+    return RanksReply(ranks, [FailedRank(worker, error) for worker, error in errors.items()])

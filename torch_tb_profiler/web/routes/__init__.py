@@ -1,6 +1,7 @@
-"""Every data route: parameters in, a view's payload out. They are documented in docs/routes.md."""
+"""Every data route: parameters in, a view's reply out. docs/routes.md describes the public ones."""
 
-from torch_tb_profiler.web.routes import diff, distributed, gpu, listing, memory, modules, profile, timeline  # noqa: F401 (importing registers them)
-from torch_tb_profiler.web.routes.registry import ROUTES, Handler
+# Importing a module registers its routes.
+from torch_tb_profiler.web.routes import compat, diff, distributed, gpu, listing, memory, profile, tables, timeline  # noqa: F401
+from torch_tb_profiler.web.routes.registry import ROUTES, Route
 
-__all__ = ["ROUTES", "Handler"]
+__all__ = ["ROUTES", "Route"]

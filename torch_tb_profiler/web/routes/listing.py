@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec import Struct
+
 from torch_tb_profiler.errors import TraceError
 from torch_tb_profiler.runs.discovery import ALL_WORKERS, pick, spans_of
 from torch_tb_profiler.views.offered import offered_views
@@ -13,15 +15,35 @@ _FIRST_SCAN_S = 0.25
 _SPANS_ASKED = 3
 
 
+class RunsReply(Struct):
+    runs: list[str]
+    loading: bool
+    problems: list[str]
+
+
+class ProfileEntry(Struct):
+    worker: str
+    span: str
+    file: str
+    size_bytes: int
+    version: str
+    error: str | None
+
+
+class LoadProgress(Struct):
+    label: str
+    fraction: float
+
+
 @route("/runs")
-def _runs(query: Query) -> object:
+def _runs(query: Query) -> RunsReply:
     query.directories.catalog(_FIRST_SCAN_S)
     is_scanning, catalog = query.directories.is_scanning, query.directories.catalog(0)
-    return {"runs": list(catalog.runs), "loading": is_scanning, "problems": catalog.problems}
+    return RunsReply(list(catalog.runs), is_scanning, catalog.problems)
 
 
 @route("/views")
-def _views(query: Query) -> object:
+def _views(query: Query) -> list[str]:
     """A run is known by its first worker that loads, so that this need not wait for a thousand ranks."""
     run, store = query.run(), query.directories.store
     if query.optional("worker") in run and query.optional("span"):
@@ -33,33 +55,33 @@ def _views(query: Query) -> object:
 
 
 @route("/workers")
-def _workers(query: Query) -> object:
+def _workers(query: Query) -> list[str]:
     run = query.run()
     return [ALL_WORKERS] if query.optional("view") == "Distributed" else list(run)
 
 
 @route("/spans")
-def _spans(query: Query) -> object:
+def _spans(query: Query) -> list[str]:
     run, worker = query.run(), query.text("worker")
     return spans_of(run) if worker == ALL_WORKERS and worker not in run else list(pick(run, worker, "worker"))
 
 
 @route("/profiles")
-def _profiles(query: Query) -> object:
+def _profiles(query: Query) -> list[ProfileEntry]:
     return [
-        {
-            "worker": worker,
-            "span": span,
-            "file": file.name,
-            "size_bytes": file.size_bytes,
-            "version": file.version,
-            "error": str(error) if (error := query.directories.store.error(file)) else None,
-        }
+        ProfileEntry(
+            worker=worker,
+            span=span,
+            file=file.name,
+            size_bytes=file.size_bytes,
+            version=file.version,
+            error=str(error) if (error := query.directories.store.error(file)) else None,
+        )
         for worker, spans in query.run().items()
         for span, file in spans.items()
     ]
 
 
 @route("/progress")
-def _progress(query: Query) -> object:
-    return [{"label": task.label, "fraction": task.fraction} for task in query.directories.store.progress.current()]
+def _progress(query: Query) -> list[LoadProgress]:
+    return [LoadProgress(task.label, task.fraction) for task in query.directories.store.progress.current()]

@@ -1,71 +1,89 @@
-"""The Overview, Operator and Kernel views."""
+"""The Overview, Operator, Kernel, Module and Lightning views."""
 
+from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.steps import find_steps
+from torch_tb_profiler.analysis.host.flames import Stacks
+from torch_tb_profiler.analysis.host.modules import module_tag
 from torch_tb_profiler.analysis.host.operators import Grouping
-from torch_tb_profiler.findings.finding import Finding
-from torch_tb_profiler.findings.rules import findings
-from torch_tb_profiler.views import health, kernels, operators, overview
+from torch_tb_profiler.findings.diagnosis import Diagnosis, diagnose
+from torch_tb_profiler.trace.meanings import Tag
+from torch_tb_profiler.views.health import HealthReply, health_notes
+from torch_tb_profiler.views.kernels import KernelSummary, kernel_summary
+from torch_tb_profiler.views.modules import FlameReply, ModuleRow, flame_reply, module_table
+from torch_tb_profiler.views.operators import OperatorRankings, StackRow, operator_rankings, stack_table
+from torch_tb_profiler.views.overview import OverviewReply, StepsReply, overview_reply, steps_reply
+from torch_tb_profiler.views.table import Page, Table
 from torch_tb_profiler.web.query import Query
 from torch_tb_profiler.web.routes.registry import route
 
 
 @route("/health")
-def _health(query: Query) -> object:
-    return {"file": query.file().name, "notes": health.health_notes(query.scope())}
+def _health(query: Query) -> HealthReply:
+    return HealthReply(query.file().name, health_notes(query.scope()))
 
 
 @route("/steps")
-def _steps(query: Query) -> object:
-    return overview.steps_reply(find_steps(query.directories.store.open(query.file()), query.optional("step_marker")))
+def _steps(query: Query) -> StepsReply:
+    return steps_reply(find_steps(query.directories.store.open(query.file()), query.optional("step_marker")))
 
 
-@route("/overview")
-def _overview(query: Query) -> object:
-    scope, with_html = query.scope(), query.flag("html", True)
-    return overview.overview_reply(scope, len(query.run()), _found(query) if with_html else [], with_html=with_html)
-
-
-def _found(query: Query) -> list[Finding]:
-    address = query.address()
-    return findings(address.scope(), address.compared_job() if query.flag("across_ranks", True) else None)
+@route("/ui/overview")
+def _overview(query: Query) -> OverviewReply:
+    return overview_reply(query.scope(), len(query.run()))
 
 
 @route("/findings")
-def _findings(query: Query) -> object:
-    return {"findings": _found(query)}
+def _findings(query: Query) -> Diagnosis:
+    return diagnosis_of(query)
 
 
-def _grouping(query: Query) -> Grouping:
-    return query.choice("group_by", {grouping.value: grouping for grouping in Grouping}, Grouping.NAME.value)
+def diagnosis_of(query: Query) -> Diagnosis:
+    address = query.address()
+    return diagnose(address.scope(), address.compared_job() if query.flag("across_ranks", True) else None)
 
 
-@route("/operation")
-def _operation(query: Query) -> object:
-    return operators.charts_reply(query.scope(), _grouping(query), query.count("limit"))
+def grouping_of(query: Query) -> Grouping:
+    return query.member("group_by", Grouping.NAME)
 
 
-@route("/operation/table")
-def _operation_table(query: Query) -> object:
-    return operators.table_reply(query.scope(), _grouping(query), query.paging())
+@route("/ui/operators/rankings")
+def _operator_rankings(query: Query) -> OperatorRankings:
+    return operator_rankings(query.scope(), grouping_of(query), query.count("limit"))
 
 
-@route("/operation/stack")
-def _operation_stack(query: Query) -> object:
-    grouping = _grouping(query)
+@route("/ui/operators/stacks")
+def _operator_stacks(query: Query) -> Page[StackRow]:
+    return stacks_of(query).page(query.paging())
+
+
+def stacks_of(query: Query) -> Table[StackRow]:
+    grouping = grouping_of(query)
     shape = query.text("input_shape") if grouping is Grouping.NAME_AND_SHAPE else None
-    return operators.stack_reply(query.scope(), grouping, query.text("op_name"), shape, query.paging())
+    return stack_table(query.scope(), grouping, query.text("op_name"), shape)
 
 
-@route("/kernel")
-def _kernel(query: Query) -> object:
-    return kernels.chart_reply(query.scope(), query.count("limit"))
+@route("/ui/kernels/summary")
+def _kernel_summary(query: Query) -> KernelSummary:
+    return kernel_summary(query.scope(), query.count("limit"))
 
 
-@route("/kernel/table")
-def _kernel_table(query: Query) -> object:
-    return kernels.table_reply(query.scope(), query.optional("group_by") != "Kernel", query.paging())
+@route("/ui/modules")
+def _modules(query: Query) -> list[ModuleRow]:
+    scope = query.scope()
+    return module_table(scope, tree_of(query, scope)).rows()
 
 
-@route("/kernel/tc_pie")
-def _tensor_cores(query: Query) -> object:
-    return kernels.tensor_core_reply(query.scope())
+def tree_of(query: Query, scope: Scope) -> Tag:
+    trees = {
+        "auto": module_tag(scope.trace),
+        "python": Tag.MODULE,
+        "lightning": Tag.LIGHTNING_MODULE,
+        "hooks": Tag.LIGHTNING_HOOK,
+    }
+    return query.choice("tree", trees, "auto")
+
+
+@route("/flame")
+def _flame(query: Query) -> FlameReply:
+    by_device = query.choice("time", {"host": False, "device": True}, "host")
+    return flame_reply(query.scope(), query.member("stacks", Stacks.MODULES), by_device)

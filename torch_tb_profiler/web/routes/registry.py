@@ -1,12 +1,29 @@
-"""The table of routes."""
+"""The table of routes. Those below `/ui/` serve our own pages only, and may change in any release."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_type_hints
 
 from torch_tb_profiler.web.query import Query
 
 Handler = Callable[[Query], object]
-ROUTES: dict[str, Handler] = {}
+
+
+@dataclass(frozen=True)
+class Route:
+    handler: Handler
+    reply_type: Any
+    """The pages' TypeScript types are generated from it."""
+
+
+ROUTES: dict[str, Route] = {}
 
 
 def route(path: str) -> Callable[[Handler], Handler]:
-    return lambda handler: ROUTES.setdefault(path, handler)
+    """Registers a handler. Its return annotation is the type of its reply."""
+
+    def registered(handler: Handler) -> Handler:
+        ROUTES[path] = Route(handler, get_type_hints(handler)["return"])
+        return handler
+
+    return registered

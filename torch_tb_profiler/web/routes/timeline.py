@@ -16,8 +16,19 @@ from torch_tb_profiler.trace.decode.export import export
 from torch_tb_profiler.trace.decode.source import zlib
 from torch_tb_profiler.trace.load import read_arguments
 from torch_tb_profiler.trace.model import Trace
-from torch_tb_profiler.views.timeline import events, ranks, tracks
 from torch_tb_profiler.views.timeline.counter_events import counter_events
+from torch_tb_profiler.views.timeline.events import (
+    ArgumentsReply,
+    EventDetails,
+    PeersReply,
+    arguments_reply,
+    event_details,
+    peers_reply,
+)
+from torch_tb_profiler.views.timeline.ranks import RanksReply, ranks_reply
+from torch_tb_profiler.views.timeline.search import SearchReply, search_reply
+from torch_tb_profiler.views.timeline.tracks import LayoutReply, layout_reply
+from torch_tb_profiler.views.timeline.window import WindowReply, window_reply
 from torch_tb_profiler.web.query import Query
 from torch_tb_profiler.web.routes.registry import route
 
@@ -73,13 +84,13 @@ def _open_ranks(query: Query) -> tuple[dict[str, Trace], dict[str, str]]:
 
 
 @route("/timeline")
-def _layout(query: Query) -> object:
+def _layout(query: Query) -> LayoutReply:
     trace = _open(query)
-    return tracks.layout_reply(trace, find_steps(trace, query.optional("step_marker")))
+    return layout_reply(trace, find_steps(trace, query.optional("step_marker")))
 
 
 @route("/timeline/window")
-def _window(query: Query) -> object:
+def _window(query: Query) -> WindowReply:
     trace, pixels = _open(query), query.count("pixels", _MAX_PIXELS)
     left_ns, right_ns = query.time_ns("left_us") or 0, query.time_ns("right_us")
     right_ns = trace.end_ns + 1 if right_ns is None else right_ns
@@ -87,41 +98,41 @@ def _window(query: Query) -> object:
         raise UsageError(f"pixels: expected a whole number from 1 to {_MAX_PIXELS}")
     if left_ns >= right_ns:
         raise UsageError("left_us must lie before right_us")
-    return tracks.window_reply(trace, _lanes(query), left_ns, right_ns, pixels)
+    return window_reply(trace, _lanes(query), left_ns, right_ns, pixels)
 
 
 @route("/timeline/event")
-def _details(query: Query) -> object:
+def _details(query: Query) -> EventDetails:
     trace = _open(query)
-    return events.event_reply(trace, find_steps(trace, query.optional("step_marker")), _event(query, trace))
+    return event_details(trace, find_steps(trace, query.optional("step_marker")), _event(query, trace))
 
 
 @route("/timeline/arguments")
-def _arguments(query: Query) -> object:
+def _arguments(query: Query) -> ArgumentsReply:
     trace = _open(query)
     event = _event(query, trace)
     with reading(query.file()) as read:
-        return events.arguments_reply(read_arguments(read, int(event.source.of(trace).address[event.row])))
+        return arguments_reply(read_arguments(read, int(event.source.of(trace).address[event.row])))
 
 
 @route("/timeline/search")
-def _search(query: Query) -> object:
-    return events.search_reply(_open(query), query.text("search"), query.count("index"), query.time_ns("left_us") or 0)
+def _search(query: Query) -> SearchReply:
+    return search_reply(_open(query), query.text("search"), query.count("index"), query.time_ns("left_us") or 0)
 
 
 @route("/timeline/ranks")
-def _ranks(query: Query) -> object:
+def _ranks(query: Query) -> RanksReply:
     method = query.choice("align", {"auto": None} | {method.value: method for method in ClockMethod}, "auto")
-    return ranks.ranks_reply(*_open_ranks(query), method)
+    return ranks_reply(*_open_ranks(query), method)
 
 
 @route("/timeline/peers")
-def _peers(query: Query) -> object:
-    return events.peers_reply(_open_ranks(query)[0], _event(query, _open(query)))
+def _peers(query: Query) -> PeersReply:
+    return peers_reply(_open_ranks(query)[0], _event(query, _open(query)))
 
 
 @route("/trace")
-def _trace(query: Query) -> object:
+def _trace(query: Query) -> Response:
     file, is_download = query.file(), query.flag("download")
     pieces = _compressed(file, query.directories.store.open(file))
     # Reading starts here, while an error can still be the reply.

@@ -1,16 +1,17 @@
 import { useQuery } from "@tanstack/react-query";
 import { get, type Params, useProfile, useRoute } from "../../api/client";
 import { findEntry, useEntries } from "../../api/entries";
+import type { ChangeRow, DiffSummary } from "../../api/generated/replies";
 import { Await, Failure, Loading } from "../../components/Await";
 import { Bars } from "../../components/Bars";
-import { Answer, Card, Name } from "../../components/basics";
+import { Answer, Card } from "../../components/basics";
 import { Segmented, Select } from "../../components/controls";
 import { percent, plural, signed, time } from "../../lib/format";
 import { shortName } from "../../lib/names";
 import { update, useChoice, usePageState } from "../../state/url";
 import { ServerTable } from "../../table/ServerTable";
 import { Aligned } from "./Aligned";
-import { type Change, CHANGE_COLUMNS, changeColor, type DiffSummary, type Subject, SUBJECTS } from "./changes";
+import { CHANGE_COLUMNS, changeColor, NameWithStatus, type Subject, SUBJECTS } from "./changes";
 
 export function DiffView() {
   const { params: base, runs } = useProfile();
@@ -23,7 +24,7 @@ export function DiffView() {
   const steps = useQuery({
     queryKey: ["steps of", run, entry, base.step_marker],
     queryFn: () =>
-      get<{ data: { step: string }[]; are_marked: boolean }>("steps", {
+      get("steps", {
         run,
         worker: entry?.worker,
         span: entry?.span,
@@ -75,7 +76,7 @@ export function DiffView() {
 
 function Comparison({ params }: { params: Params }) {
   const [subject, setSubject] = useChoice<Subject>("by", ["operator", "role", "module", "kernel"]);
-  const query = useRoute<DiffSummary>("diff/summary", { ...params, limit: 6 });
+  const query = useRoute("diff/summary", { ...params, limit: 6 });
   return (
     <Await query={query}>
       {(summary) => {
@@ -96,7 +97,7 @@ function Comparison({ params }: { params: Params }) {
             </div>
             <Aligned params={params} summary={summary} />
             <Card title="All changes" hint="Every figure is per step, so different numbers of steps compare.">
-              <ServerTable<Change>
+              <ServerTable
                 key={subject}
                 name="changes"
                 route="diff/changes"
@@ -112,15 +113,10 @@ function Comparison({ params }: { params: Params }) {
   );
 }
 
-const barOf = ({ name, status, change_us }: Change) => ({
-  label: (
-    <>
-      {status && <span className="tag">{status}</span>}
-      <Name name={name} />
-    </>
-  ),
-  value: change_us,
-  color: changeColor(change_us),
+const barOf = (change: ChangeRow) => ({
+  label: <NameWithStatus {...change} />,
+  value: change.change_us,
+  color: changeColor(change.change_us),
 });
 
 function DiffAnswer({ summary: { step, changes } }: { summary: DiffSummary }) {

@@ -1,5 +1,6 @@
 import { Fragment, useState } from "react";
 import { useRoute } from "../../api/client";
+import type { HeatMapReply } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Card } from "../../components/basics";
 import { Segmented } from "../../components/controls";
@@ -7,12 +8,6 @@ import { PALETTE } from "../../lib/colors";
 import { orAbsent, time } from "../../lib/format";
 import { navigate, useChoice } from "../../state/url";
 import { type Bin, binsOf, worstOf } from "./bins";
-
-export interface Heat {
-  workers: string[];
-  ranks: (number | null)[];
-  rows: { first_step: string; last_step: string; values_us: (number | null)[] }[];
-}
 
 const METRICS = { lateness: "Lateness", wait: "Wait", step: "Step time", computation: "Computation" };
 const MOST_COLUMNS = 64;
@@ -23,11 +18,7 @@ export function HeatMapCard({ isCompared }: { isCompared: boolean }) {
     "metric",
     isCompared ? ["lateness", "wait", "step", "computation"] : ["step", "computation", "lateness", "wait"],
   );
-  const query = useRoute<Heat>(
-    "distributed/heatmap",
-    { worker: undefined, metric },
-    { allRanks: true, keepPrevious: true },
-  );
+  const query = useRoute("distributed/heatmap", { worker: undefined, metric }, { allRanks: true, keepPrevious: true });
   return (
     <Card
       title="Ranks by step"
@@ -41,7 +32,15 @@ export function HeatMapCard({ isCompared }: { isCompared: boolean }) {
   );
 }
 
-export function HeatMap({ heat, startsAtZero, hasLinks }: { heat: Heat; startsAtZero: boolean; hasLinks?: boolean }) {
+export function HeatMap({
+  heat,
+  startsAtZero,
+  hasLinks,
+}: {
+  heat: HeatMapReply;
+  startsAtZero: boolean;
+  hasLinks?: boolean;
+}) {
   const [zoomed, setZoomed] = useState<Bin>();
   const bins = binsOf(zoomed ?? { from: 0, to: heat.workers.length }, MOST_COLUMNS);
   const isBinned = bins.some(({ from, to }) => to - from > 1);

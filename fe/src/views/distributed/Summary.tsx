@@ -1,24 +1,6 @@
+import { type JobSummary } from "../../api/generated/replies";
 import { Answer, Link } from "../../components/basics";
 import { percent, plural, time } from "../../lib/format";
-
-export interface JobSummary {
-  ranks: number;
-  is_compared: boolean;
-  notes: string[];
-  step_us: number;
-  overlap_us: number;
-  communication_us: number;
-  straggler: {
-    worker: string;
-    peer: string;
-    as_late: string[];
-    rank: number | null;
-    delay_us: number;
-    late_steps: number;
-    steps: number;
-    causes: { kind: string; name: string; time_us: number; usual_us: number }[];
-  } | null;
-}
 
 export function DistributedAnswer({ job, hasLinks }: { job: JobSummary; hasLinks?: boolean }) {
   const { straggler, communication_us, overlap_us } = job;

@@ -6,7 +6,7 @@ import { IdleSection } from "./IdleSection";
 import { OccupancySection } from "./OccupancySection";
 import { RooflineSection } from "./RooflineSection";
 import { SyncSection } from "./SyncSection";
-import { type GpuTime, TimeSection } from "./TimeSection";
+import { TimeSection } from "./TimeSection";
 
 const SECTIONS = {
   time: "Time",
@@ -18,7 +18,7 @@ const SECTIONS = {
 
 export function GpuView() {
   const [section, setSection] = useChoice("section", ["time", "idle", "syncs", "occupancy", "roofline"]);
-  const query = useRoute<GpuTime>("gpu/time", { device: usePageState().device }, { keepPrevious: true });
+  const query = useRoute("gpu/time", { device: usePageState().device }, { keepPrevious: true });
   return (
     <Await query={query}>
       {(reply) => {

@@ -4,18 +4,8 @@ import { Split } from "../../components/Bars";
 import { Answer, Card } from "../../components/basics";
 import { PALETTE, roleColor } from "../../lib/colors";
 import { percent, plural, time } from "../../lib/format";
-import { type Column, nameColumn, percentColumn, textColumn, timeColumn } from "../../table/columns";
+import { columnsOf, nameOr } from "../../table/columns";
 import { ServerTable } from "../../table/ServerTable";
-
-interface Idle {
-  idle_us: number;
-  steps_us: number;
-  gaps: number;
-  longest_gap_us: number;
-  causes: { name: string; description: string; time_us: number }[];
-}
-
-type Row = Record<string, string | number>;
 
 const COLORS: Record<string, string> = {
   "Queued work": PALETTE.sky,
@@ -29,26 +19,20 @@ const COLORS: Record<string, string> = {
   "Launch overhead": roleColor("Runtime"),
 };
 
-function columns(title: string, none: string): Column<Row>[] {
-  const name = nameColumn<Row>("name", title);
-  return [
-    { ...name, render: (row) => (row.name ? name.render?.(row) : <span className="muted">{none}</span>) },
-    timeColumn(
-      "idle_us",
-      "Idle",
-      "The GPU's idle time while the main thread was here, and in nothing further inside.",
-      { bar: PALETTE.grey },
-    ),
-    percentColumn("percent", "Share", "Its share of all idle time."),
-    textColumn("main_cause", "Main cause", "The cause with the most of this idle time.", 130),
-  ];
-}
+const columns = (title: string, none: string) =>
+  columnsOf("IdlePlaceRow", {
+    style: {
+      name: { title, render: ({ name }) => nameOr(name, none) },
+      idle_us: { bar: PALETTE.grey },
+      main_cause: { width: 130 },
+    },
+  });
 
 const BY_ANNOTATION = columns("Annotation", "Outside any annotation");
 const BY_LINE = columns("Function", "No Python stack: it needs with_stack=True");
 
 export function IdleSection({ device }: { device: number }) {
-  const query = useRoute<Idle>("gpu/idle", { device }, { keepPrevious: true });
+  const query = useRoute("gpu/idle", { device }, { keepPrevious: true });
   return (
     <Await query={query}>
       {({ idle_us, steps_us, gaps, longest_gap_us, causes }) =>
@@ -75,8 +59,8 @@ export function IdleSection({ device }: { device: number }) {
             >
               <ServerTable
                 name="idle by source line"
-                route="gpu/idle/places"
-                params={{ device, by: "source_line" }}
+                route="ui/tables/idle-by-line"
+                params={{ device }}
                 columns={BY_LINE}
                 sortedBy="idle_us"
                 visibleRows={10}
@@ -85,8 +69,8 @@ export function IdleSection({ device }: { device: number }) {
             <Card title="Idle time by annotation" hint="The innermost record_function range.">
               <ServerTable
                 name="idle by annotation"
-                route="gpu/idle/places"
-                params={{ device, by: "annotation" }}
+                route="ui/tables/idle-by-annotation"
+                params={{ device }}
                 columns={BY_ANNOTATION}
                 sortedBy="idle_us"
                 visibleRows={10}

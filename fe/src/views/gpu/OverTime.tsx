@@ -1,14 +1,13 @@
 import { useMemo } from "react";
 import { useRoute } from "../../api/client";
+import type { CountersReply } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Chart, timeAxis, tooltip, type TooltipRow } from "../../components/Chart";
 import { type Format, instant, terse } from "../../lib/format";
 import { selectWindow } from "../../state/url";
 
-type Counters = { time_us: number[] } & Record<string, number[] | null>;
-
 export interface Line {
-  key: string;
+  key: keyof CountersReply;
   name: string;
   color: string;
 }
@@ -22,11 +21,11 @@ interface Props {
 
 /** Some of a GPU's counters over the selection. Dragging selects a range. */
 export function OverTime({ device, ...props }: Props & { device: number }) {
-  const query = useRoute<Counters>("gpu/counters", { device }, { keepPrevious: true });
+  const query = useRoute("gpu/counters", { device }, { keepPrevious: true });
   return <Await query={query}>{(counters) => <Lines counters={counters} {...props} />}</Await>;
 }
 
-function Lines({ counters, label, lines, format, max }: Props & { counters: Counters }) {
+function Lines({ counters, label, lines, format, max }: Props & { counters: CountersReply }) {
   const option = useMemo(() => {
     const times = counters.time_us;
     const [start, end] = [times[0] ?? 0, times.at(-1) ?? 0];

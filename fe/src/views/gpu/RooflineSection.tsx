@@ -1,73 +1,24 @@
 import { useMemo } from "react";
 import { useRoute } from "../../api/client";
+import type { RooflineReply, RooflineRow } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Answer, Card, Empty, Notes } from "../../components/basics";
 import { Chart, tooltip } from "../../components/Chart";
 import { DEVICE_COLOR, PALETTE } from "../../lib/colors";
 import { bandwidth, decimal, flopRate, orAbsent, percent, terse, time } from "../../lib/format";
 import { navigate } from "../../state/url";
-import {
-  type Column,
-  countColumn,
-  nameColumn,
-  percentColumn,
-  rateColumn,
-  textColumn,
-  timeColumn,
-  timelineColumn,
-} from "../../table/columns";
+import { columnsOf } from "../../table/columns";
 import { ServerTable } from "../../table/ServerTable";
 
-interface Row {
-  name: string;
-  input_shape: string;
-  dtype: string;
-  peak: string;
-  calls: number;
-  total_us: number;
-  flops_per_byte: number;
-  flops_per_s: number;
-  gb_per_s: number;
-  bound: string | null;
-  efficiency_percent: number | null;
-  event: number;
-}
+const COLUMNS = columnsOf("RooflineRow", {
+  hide: ["peak", "flops", "moved_bytes", "family"],
+  style: { dtype: { width: 74 }, total_us: { bar: DEVICE_COLOR }, bound: { width: 76 } },
+});
 
-interface Roofline {
-  data: Row[];
-  covered_percent: number;
-  peaks: { gb_per_s: number; tflops: Record<string, number>; source: string } | null;
-}
-
-const COLUMNS: Column<Row>[] = [
-  nameColumn("name", "Operator"),
-  textColumn("input_shape", "Input shapes", "The shape of each argument."),
-  textColumn("dtype", "Type", "The type of its first input.", 74),
-  countColumn("calls", "Calls", "How often it was called with these inputs.", { width: 54 }),
-  timeColumn("total_us", "Device time", "The time of all that it launched.", { bar: DEVICE_COLOR, width: 80 }),
-  countColumn("flops_per_byte", "FLOPs per byte", "Its arithmetic over the size of its inputs and outputs.", {
-    format: decimal,
-  }),
-  countColumn("flops_per_s", "Achieved", "Its FLOPs, worked out from its shapes, over its device time.", {
-    format: flopRate,
-    width: 112,
-  }),
-  rateColumn("gb_per_s", "Least traffic", "The size of its inputs and outputs over its device time.", { width: 88 }),
-  textColumn("bound", "Bound by", "Which of the two peaks would limit it.", 76),
-  percentColumn("efficiency_percent", "Of the roof", "The least time that the peaks allow, as a share of its time.", {
-    width: 66,
-  }),
-  timelineColumn("event", "host"),
-];
-
-const FAMILIES = [
-  { name: "Attention", pattern: /attention|attn/, color: PALETTE.orange },
-  { name: "Convolution", pattern: /convolution/, color: PALETTE.green },
-  { name: "Matrix product", pattern: /./, color: DEVICE_COLOR },
-];
+const FAMILY_COLORS: Record<string, string> = { Attention: PALETTE.orange, Convolution: PALETTE.green };
 
 export function RooflineSection({ device }: { device: number }) {
-  const query = useRoute<Roofline>("gpu/roofline", { device, limit: 300 }, { keepPrevious: true });
+  const query = useRoute("gpu/roofline", { device, limit: 300 }, { keepPrevious: true });
   return (
     <Await query={query}>
       {(reply) => {
@@ -115,7 +66,7 @@ export function RooflineSection({ device }: { device: number }) {
             <Card title="Modelled operators">
               <ServerTable
                 name="roofline"
-                route="gpu/roofline"
+                route="ui/tables/roofline"
                 params={{ device }}
                 columns={COLUMNS}
                 sortedBy="total_us"
@@ -133,13 +84,14 @@ const decades = (values: number[]) => ({
   max: 10 ** Math.ceil(Math.log10(1.2 * Math.max(...values))),
 });
 
-function Plot({ reply: { data, peaks } }: { reply: Roofline }) {
+function Plot({ reply: { data, peaks } }: { reply: RooflineReply }) {
   const groups = useMemo(
     () =>
-      FAMILIES.map((family) => ({
-        ...family,
-        rows: data.filter((row) => FAMILIES.find(({ pattern }) => pattern.test(row.name)) === family),
-      })).filter(({ rows }) => rows.length),
+      [...new Set(data.map(({ family = "" }) => family))].sort().map((name) => ({
+        name,
+        color: FAMILY_COLORS[name] ?? DEVICE_COLOR,
+        rows: data.filter(({ family }) => family === name),
+      })),
     [data],
   );
   const option = useMemo(() => {
@@ -153,7 +105,7 @@ function Plot({ reply: { data, peaks } }: { reply: Roofline }) {
       ...roofs.map(({ rate }) => (2 * rate) / bytesPerS),
     ]);
     const y = decades([...data.map((row) => row.flops_per_s), ...roofs.map(({ rate }) => rate)]);
-    const describe = (row?: Row) =>
+    const describe = (row?: RooflineRow) =>
       row &&
       tooltip(`${row.name} ${row.input_shape}`, [
         ["Device time", time(row.total_us)],

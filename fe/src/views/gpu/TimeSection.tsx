@@ -1,39 +1,22 @@
 import { useMemo } from "react";
+import type { GpuTimeReply } from "../../api/generated/replies";
 import { Bars, Split } from "../../components/Bars";
 import { Answer, Card } from "../../components/basics";
 import { StackedBars } from "../../components/StackedBars";
 import { DEVICE_COLOR, PALETTE, roleColor } from "../../lib/colors";
 import { percent, plural, time } from "../../lib/format";
-import type { Gpu } from "../overview/OverviewCards";
+import { TERMS } from "../../table/columns";
 
-const PARTS = [
-  { key: "compute_us", name: "Compute", color: DEVICE_COLOR, hint: "A compute kernel or a fill is running." },
-  {
-    key: "exposed_communication_us",
-    name: "Exposed communication",
-    color: roleColor("Communication"),
-    hint: "A collective's kernel is running, and nothing computes.",
-  },
-  {
-    key: "exposed_copy_us",
-    name: "Exposed copies",
-    color: roleColor("Memcpy"),
-    hint: "A copy is running, and no kernel.",
-  },
-  { key: "idle_us", name: "Idle", color: PALETTE.grey, hint: "Nothing is running on this GPU." },
-] as const;
+const PARTS = (
+  [
+    ["compute_us", DEVICE_COLOR],
+    ["exposed_communication_us", roleColor("Communication")],
+    ["exposed_copy_us", roleColor("Memcpy")],
+    ["idle_us", PALETTE.grey],
+  ] as const
+).map(([key, color]) => ({ key, color, name: TERMS.GpuStepRow[key].title, hint: TERMS.GpuStepRow[key].hint }));
 
-type Parts = Record<(typeof PARTS)[number]["key"], number>;
-
-export interface GpuTime {
-  devices: number[];
-  gpu: Gpu;
-  total: Parts & { total_us: number };
-  steps: (Parts & { step: string })[];
-  families: { name: string; calls: number; time_us: number }[];
-}
-
-export function TimeSection({ reply }: { reply: GpuTime }) {
+export function TimeSection({ reply }: { reply: GpuTimeReply }) {
   const { total, steps, families, gpu } = reply;
   const largest = families.find(({ name }) => name !== "Communication");
   const share = (us: number) => percent((100 * us) / (total.total_us || 1));

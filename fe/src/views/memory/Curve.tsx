@@ -1,5 +1,6 @@
 import { type ReactNode, useMemo } from "react";
 import { useRoute } from "../../api/client";
+import type { CurveReply, MemorySummary, StepsReply } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Card } from "../../components/basics";
 import { Chart, timeAxis, tooltip, type TooltipRow } from "../../components/Chart";
@@ -7,22 +8,14 @@ import { PALETTE } from "../../lib/colors";
 import { bytes, instant, terse } from "../../lib/format";
 import { cssColor, useIsDark } from "../../state/theme";
 import { NO_SELECTION, selectWindow, usePageState } from "../../state/url";
-import type { MemorySummary } from "./summary";
-
-export type Point = [timeUs: number, allocatedBytes: number, reservedBytes: number];
-export interface Steps {
-  data: { step: string; start_us: number }[];
-  are_marked: boolean;
-}
 
 const MOST_STEP_MARKS = 40;
 // A capacity far above the curve would flatten it.
 const CAPACITY_SHOWN_FROM = 0.25;
 
 export function CurveCard({ summary, actions }: { summary: MemorySummary; actions: ReactNode }) {
-  const params = { device: summary.device, memory_metric: "B", time_metric: "us", points: 6000 };
-  const query = useRoute<{ rows: Record<string, Point[]> }>("memory_curve", params, { keepPrevious: true });
-  const steps = useRoute<Steps>("steps", { ...NO_SELECTION, step_marker: usePageState().step_marker }).data;
+  const query = useRoute("ui/memory/curve", { device: summary.device }, { keepPrevious: true });
+  const steps = useRoute("steps", { ...NO_SELECTION, step_marker: usePageState().step_marker }).data;
   return (
     <Card
       title="Memory over time"
@@ -35,28 +28,32 @@ export function CurveCard({ summary, actions }: { summary: MemorySummary; action
       }
     >
       <Await query={query}>
-        {({ rows }) => <Curve points={rows[summary.device]} summary={summary} steps={steps} onBrush={selectWindow} />}
+        {(curve) => <Curve curve={curve} summary={summary} steps={steps} onBrush={selectWindow} />}
       </Await>
     </Card>
   );
 }
 
 export function Curve(props: {
-  points?: Point[];
+  curve: CurveReply;
   summary: MemorySummary;
-  steps?: Steps;
+  steps?: StepsReply;
   onBrush?: typeof selectWindow;
 }) {
-  const { points, summary, steps } = props;
+  const { curve, summary, steps } = props;
   const isDark = useIsDark();
   // eslint-disable-next-line react-hooks/exhaustive-deps -- the marks take their colours from the theme.
-  const option = useMemo(() => optionOf(points ?? [], summary, steps), [points, summary, steps, isDark]);
+  const option = useMemo(() => optionOf(curve, summary, steps), [curve, summary, steps, isDark]);
   return <Chart label="Memory over time" option={option} height={280} onBrush={props.onBrush} />;
 }
 
-function optionOf(points: Point[], summary: MemorySummary, steps?: Steps) {
+function optionOf(
+  { time_us, allocated_bytes, reserved_bytes }: CurveReply,
+  summary: MemorySummary,
+  steps?: StepsReply,
+) {
   const { start_us, end_us, capacity_bytes } = summary;
-  const highest = points.reduce((most, [, allocated, reserved]) => Math.max(most, allocated, reserved), 0);
+  const highest = Math.max(0, ...allocated_bytes, ...reserved_bytes);
   const capacity = capacity_bytes && highest > CAPACITY_SHOWN_FROM * capacity_bytes ? capacity_bytes : 0;
   const mark = (color: string, text: string, position: string, at: object) => ({
     ...at,
@@ -77,16 +74,16 @@ function optionOf(points: Point[], summary: MemorySummary, steps?: Steps) {
     {
       name: "Allocated",
       color: PALETTE.blue,
+      data: allocated_bytes,
       areaStyle: { opacity: 0.15 },
       markLine: { symbol: "none", silent: true, data: marks },
     },
-    ...(points.some((point) => point[2]) ? [{ name: "Reserved", color: PALETTE.orange }] : []),
+    ...(reserved_bytes.some(Boolean) ? [{ name: "Reserved", color: PALETTE.orange, data: reserved_bytes }] : []),
   ];
-  const describe = (point?: Point) =>
-    point &&
+  const describe = (point: number) =>
     tooltip(
-      instant(point[0], (end_us - start_us) / 1e4),
-      lines.map(({ name, color }, index): TooltipRow => [name, bytes(point[index + 1] ?? 0), color]),
+      instant(time_us[point] ?? 0, (end_us - start_us) / 1e4),
+      lines.map(({ name, color, data }): TooltipRow => [name, bytes(data[point] ?? 0), color]),
     );
   const top = Math.max(highest, capacity, 1);
   // Powers of two make round numbers of KiB and MiB.
@@ -96,7 +93,7 @@ function optionOf(points: Point[], summary: MemorySummary, steps?: Steps) {
     legend: { icon: "roundRect" },
     tooltip: {
       trigger: "axis",
-      formatter: (items: { dataIndex: number }[]) => describe(points[items.at(-1)?.dataIndex ?? 0]),
+      formatter: (items: { dataIndex: number }[]) => describe(items.at(-1)?.dataIndex ?? 0),
     },
     xAxis: timeAxis(start_us, end_us),
     yAxis: {
@@ -105,13 +102,13 @@ function optionOf(points: Point[], summary: MemorySummary, steps?: Steps) {
       max: Math.ceil(top / interval) * interval,
       axisLabel: { formatter: terse(bytes) },
     },
-    series: lines.map((line, index) => ({
+    series: lines.map((line) => ({
       ...line,
       type: "line",
       showSymbol: false,
       lineStyle: { width: 1.25 },
       emphasis: { disabled: true },
-      data: points.map((point) => [point[0], point[index + 1]]),
+      data: line.data.map((level, point) => [time_us[point], level]),
     })),
   };
 }

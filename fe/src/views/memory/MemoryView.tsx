@@ -1,4 +1,5 @@
 import { useProfile, useRoute } from "../../api/client";
+import type { Holder, HoldersByPlace, MemorySummary } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Bars } from "../../components/Bars";
 import { Answer, Card, Link, Name, Notes } from "../../components/basics";
@@ -8,11 +9,19 @@ import { bytes, instant, percent, signed } from "../../lib/format";
 import { update, useChoice, usePageState } from "../../state/url";
 import { CurveCard } from "./Curve";
 import { EventsCard, StatisticsCard } from "./tables";
-import { type Holders, isGrowing, type MemorySummary, type Place, PLACES } from "./summary";
+
+type Place = keyof HoldersByPlace;
+
+const PLACES: Record<Place, string> = {
+  operator: "Operator",
+  module: "Module",
+  annotation: "Annotation",
+  source_line: "Line",
+};
 
 export function MemoryView() {
   const { device } = usePageState();
-  const query = useRoute<MemorySummary>("memory/summary", { device }, { keepPrevious: true });
+  const query = useRoute("memory/summary", { device }, { keepPrevious: true });
   return (
     <Await query={query}>
       {(summary) => (
@@ -73,7 +82,7 @@ export function MemoryAnswer({ summary }: { summary: MemorySummary }) {
         ? `, or ${percent((100 * peak.allocated_bytes) / capacity_bytes)} of ${bytes(capacity_bytes)}`
         : ""}
       {peak.operator && `, in ${peak.operator}`}.{" "}
-      {isGrowing(summary) ? (
+      {(growth.per_step_bytes ?? 0) > 0 ? (
         <>
           It grows by <b>{bytes(growth.per_step_bytes ?? 0)} a step</b>
           {source && (
@@ -90,7 +99,7 @@ export function MemoryAnswer({ summary }: { summary: MemorySummary }) {
   );
 }
 
-const barsOf = (holders: Holders[Place], place: Place, color: string) =>
+const barsOf = (holders: Holder[], place: Place, color: string) =>
   holders.map(({ name, size_bytes }) => ({
     label: name ? <Name name={name} /> : <span className="muted">No {PLACES[place].toLowerCase()}</span>,
     value: size_bytes,

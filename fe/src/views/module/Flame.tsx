@@ -1,5 +1,6 @@
 import { useMemo, useState } from "react";
 import { useRoute } from "../../api/client";
+import type { FlameReply } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Card } from "../../components/basics";
 import { Segmented } from "../../components/controls";
@@ -8,7 +9,7 @@ import { percent, plural, time } from "../../lib/format";
 import { shortName } from "../../lib/names";
 import { useIsDark } from "../../state/theme";
 import { useChoice } from "../../state/url";
-import { type FlameData, layOut, ROOT, totalUs } from "./layout";
+import { layOut, ROOT, totalUs } from "./layout";
 
 const STACKS = { modules: "Modules", python: "Python stacks", hooks: "Hooks" };
 const TIMES = { device: "Device time", host: "Host time" };
@@ -20,7 +21,7 @@ export type Stacks = keyof typeof STACKS;
 export function FlameCard({ offered, hasDevice }: { offered: [Stacks, ...Stacks[]]; hasDevice: boolean }) {
   const [stacks, setStacks] = useChoice("stacks", offered);
   const [side, setSide] = useChoice<keyof typeof TIMES>("time", hasDevice ? ["device", "host"] : ["host"]);
-  const query = useRoute<FlameData>("flame", { stacks, time: side });
+  const query = useRoute("flame", { stacks, time: side });
   const choices = Object.fromEntries(offered.map((key) => [key, STACKS[key]])) as typeof STACKS;
   return (
     <Card
@@ -39,7 +40,7 @@ export function FlameCard({ offered, hasDevice }: { offered: [Stacks, ...Stacks[
   );
 }
 
-function Flame({ data }: { data: FlameData }) {
+function Flame({ data }: { data: FlameReply }) {
   const [focus, setFocus] = useState(ROOT);
   const isDark = useIsDark();
   const boxes = useMemo(() => layOut(data, focus), [data, focus]);

@@ -1,13 +1,4 @@
-/** Columns, with one entry per node. Parents come first, and a root's parent is -1. */
-export interface FlameData {
-  names: string[];
-  name: number[];
-  parent: number[];
-  calls: number[];
-  time_us: number[];
-  omitted: number;
-}
-
+import { type FlameReply } from "../../api/generated/replies";
 export interface Box {
   node: number;
   level: number;
@@ -20,7 +11,7 @@ export const ROOT = -1;
 const THINNEST = 0.001;
 
 /** The boxes below `focus`, which fills the width, under its ancestors. Those too thin to see are left out. */
-export function layOut({ parent, time_us }: FlameData, focus: number): Box[] {
+export function layOut({ parent, time_us }: FlameReply, focus: number): Box[] {
   const boxes = new Map<number, Box>();
   const ancestors = [];
   for (let node = focus; node !== ROOT; node = parent[node] ?? ROOT) ancestors.unshift(node);
@@ -37,5 +28,5 @@ export function layOut({ parent, time_us }: FlameData, focus: number): Box[] {
   return [...boxes.values()];
 }
 
-export const totalUs = ({ parent, time_us }: Pick<FlameData, "parent" | "time_us">) =>
+export const totalUs = ({ parent, time_us }: Pick<FlameReply, "parent" | "time_us">) =>
   time_us.reduce((sum, us, node) => sum + (parent[node] === ROOT ? us : 0), 0);

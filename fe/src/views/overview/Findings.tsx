@@ -1,15 +1,6 @@
-import { Card, Link, Term } from "../../components/basics";
+import type { Diagnosis } from "../../api/generated/replies";
+import { Card, Link, Notes, Term } from "../../components/basics";
 import { time } from "../../lib/format";
-import type { PageState } from "../../state/hash";
-
-export interface Finding {
-  id: string;
-  title: string;
-  detail: string;
-  fix: string;
-  saving_us: number | null;
-  evidence: PageState;
-}
 
 const SAVING = "An upper bound on the time that this fix saves in each step. Savings overlap, so they do not add up.";
 
@@ -17,12 +8,16 @@ const SAVING = "An upper bound on the time that this fix saves in each step. Sav
 const withCode = (text: string) =>
   text.split("`").map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part));
 
-export function Findings(props: { findings: Finding[]; stepUs: number; isPartial?: boolean; hasLinks?: boolean }) {
+export function Findings(props: { diagnosis: Diagnosis; stepUs: number; isPartial?: boolean; hasLinks?: boolean }) {
+  const { findings, failed_rules } = props.diagnosis;
   return (
     <Card title="What to fix first" actions={props.isPartial && <small role="status">Comparing ranks…</small>}>
-      {!props.findings.length && <p className="muted">No rule found anything worth fixing in this selection.</p>}
+      <Notes notes={failed_rules.map(({ message }) => message)} />
+      {!findings.length && !failed_rules.length && (
+        <p className="muted">No rule found anything worth fixing in this selection.</p>
+      )}
       <ol className="findings">
-        {props.findings.map((finding, index) => (
+        {findings.map((finding, index) => (
           <li key={index}>
             <div className="saving">
               {finding.saving_us !== null && (

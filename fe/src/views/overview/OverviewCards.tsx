@@ -1,90 +1,70 @@
 import { useMemo } from "react";
-import { type Columnar, records } from "../../api/client";
+import type { GpuRow, OverviewReply } from "../../api/generated/replies";
 import { Split } from "../../components/Bars";
 import { Answer, Card, Facts, Stat } from "../../components/basics";
 import { StackedBars } from "../../components/StackedBars";
 import { roleColor } from "../../lib/colors";
 import { bytes, orAbsent, percent, plural, time } from "../../lib/format";
+import { TERMS } from "../../table/columns";
 
-export interface Gpu {
-  id: number;
-  name: string;
-  memory_bytes: number | null;
-  compute_capability: string | null;
-  utilization_percent: number;
-  sm_efficiency_percent: number | null;
-  occupancy_percent: number | null;
-  tensor_core_percent: number | null;
-}
-
-export interface Overview {
-  steps: Columnar;
-  performance: [{ children: { name: string; description: string; value: number; extra: number }[] }];
-  environments: { title: string; value: string }[];
-  step_time: Record<"steps" | "mean_us" | "median_us" | "std_us" | "min_us" | "max_us", number> & {
-    are_marked: boolean;
-  };
-  process: { host_name: string; backend: string; rank: number | null; world_size: number | null };
-  gpus: Gpu[];
-}
-
-export function OverviewAnswer({ overview }: { overview: Overview }) {
-  const largest = overview.performance[0].children.reduce((most, role) => (role.value > most.value ? role : most));
+export function OverviewAnswer({ overview }: { overview: OverviewReply }) {
+  const largest = overview.roles.reduce((most, role) => (role.mean_us > most.mean_us ? role : most));
   const { mean_us, are_marked } = overview.step_time;
   return (
     <Answer>
       {are_marked ? "A step takes" : "No steps are marked here. The whole range takes"} <b>{time(mean_us)}</b>. The
-      largest part is <b title={largest.description}>{largest.name}</b>, at {percent(largest.extra)}.
+      largest part is <b title={largest.definition}>{largest.name}</b>, at {percent(largest.percent)}.
     </Answer>
   );
 }
 
-export function OverviewCards({ overview, onStep }: { overview: Overview; onStep?: (step: string) => void }) {
-  const { step_time: spread, process } = overview;
-  const roles = overview.performance[0].children;
-  const chart = useMemo(() => {
-    const steps = records<Record<string, number | string>>(overview.steps);
-    const series = roles.map(({ name }) => ({
-      name,
-      color: roleColor(name),
-      valuesUs: steps.map((step) => Number(step[name])),
-    }));
-    return { categories: steps.map((step) => String(step.Step)), series };
-  }, [overview.steps, roles]);
+export function OverviewCards({ overview, onStep }: { overview: OverviewReply; onStep?: (step: string) => void }) {
+  const { step_time: spread, process, roles, steps } = overview;
+  const series = useMemo(
+    () => roles.map(({ name, steps_us }) => ({ name, color: roleColor(name), valuesUs: steps_us })),
+    [roles],
+  );
   return (
     <>
       <div className="wide-narrow">
         <Card title="Step time" hint="A step runs until the GPU has finished the work that the step launched.">
           <div className="stats">
             <Stat
-              label="Mean"
+              title="Mean"
               hint="The mean over the selected steps."
               value={time(spread.mean_us)}
               note={plural(spread.steps, "step")}
             />
             <Stat
-              label="Median"
+              title="Median"
               hint="Half of the steps are faster. One slow step does not move it."
               value={time(spread.median_us)}
             />
             <Stat
-              label="Spread"
+              title="Spread"
               hint="The standard deviation of the step time."
               value={`± ${time(spread.std_us)}`}
               note={`${time(spread.min_us)} to ${time(spread.max_us)}`}
             />
           </div>
-          <StackedBars label="Time per step, by role" noun="Step" {...chart} height={210} onClick={onStep} />
+          <StackedBars
+            label="Time per step, by role"
+            noun="Step"
+            categories={steps}
+            series={series}
+            height={210}
+            onClick={onStep}
+          />
         </Card>
         <Card
           title="Execution summary"
           hint="The mean step by role. Each instant goes to the first role that is active."
         >
           <Split
-            parts={roles.map(({ name, description, value }) => ({
+            parts={roles.map(({ name, definition, mean_us }) => ({
               name,
-              hint: description,
-              valueUs: value,
+              hint: definition,
+              valueUs: mean_us,
               color: roleColor(name),
             }))}
           />
@@ -101,10 +81,8 @@ export function OverviewCards({ overview, onStep }: { overview: Overview; onStep
         <Card title="Configuration">
           <Facts
             items={[
-              ...overview.environments.map(({ title, value }): [string, string] => [
-                title.replace("Number of Worker(s)", "Workers").replace("Type", "type"),
-                value,
-              ]),
+              ["Workers", overview.workers],
+              ["Device type", overview.uses_gpu ? "GPU" : "CPU"],
               ["Host", process.host_name],
               ["Rank", process.rank === null ? null : `${process.rank} of ${process.world_size ?? "?"}`],
               ["Backend", process.backend],
@@ -116,13 +94,14 @@ export function OverviewCards({ overview, onStep }: { overview: Overview; onStep
   );
 }
 
-export const GPU_HINTS = {
-  utilization: "The share of the time in which any kernel runs, communication included.",
-  smEfficiency: "The share of the multiprocessors that have a block to run, averaged over all of the time.",
-  occupancy: "Resident threads as a share of the most that fit, averaged over kernel time.",
-};
+const GPU_SHARES = [
+  "utilization_percent",
+  "sm_efficiency_percent",
+  "occupancy_percent",
+  "tensor_core_percent",
+] as const;
 
-export function GpuSummary({ gpu }: { gpu: Gpu }) {
+function GpuSummary({ gpu }: { gpu: GpuRow }) {
   const facts = [
     gpu.memory_bytes && bytes(gpu.memory_bytes),
     gpu.compute_capability && `compute capability ${gpu.compute_capability}`,
@@ -134,18 +113,9 @@ export function GpuSummary({ gpu }: { gpu: Gpu }) {
         <span className="muted">{facts.filter(Boolean).map((fact) => ` · ${fact}`)}</span>
       </p>
       <div className="stats">
-        <Stat label="Utilization" hint={GPU_HINTS.utilization} value={percent(gpu.utilization_percent)} />
-        <Stat
-          label="SM efficiency"
-          hint={GPU_HINTS.smEfficiency}
-          value={orAbsent(percent, gpu.sm_efficiency_percent)}
-        />
-        <Stat label="Achieved occupancy" hint={GPU_HINTS.occupancy} value={orAbsent(percent, gpu.occupancy_percent)} />
-        <Stat
-          label="Tensor Cores"
-          hint="The share of kernel time in kernels that use Tensor Cores or matrix cores."
-          value={orAbsent(percent, gpu.tensor_core_percent)}
-        />
+        {GPU_SHARES.map((key) => (
+          <Stat key={key} {...TERMS.GpuRow[key]} value={orAbsent(percent, gpu[key])} />
+        ))}
       </div>
     </>
   );

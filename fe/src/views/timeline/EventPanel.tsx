@@ -125,8 +125,7 @@ function Arguments({ rank, event }: { rank: Rank; event: string }) {
   const key = JSON.stringify([rank.params, rank.version, event]);
   const { data, error } = useQuery({
     queryKey: ["timeline/arguments", key],
-    queryFn: ({ signal }) =>
-      get<{ arguments: [string, string][] }>("timeline/arguments", { ...rank.params, event }, signal),
+    queryFn: ({ signal }) => get("timeline/arguments", { ...rank.params, event }, signal),
     enabled: useDebounced(key, RESTING_MS) === key,
   });
   const note = error?.message ?? (data ? "None recorded." : "Reading them from the file…");

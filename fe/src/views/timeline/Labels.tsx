@@ -1,8 +1,8 @@
 import { memo } from "react";
 import { bytes, count, plural } from "../../lib/format";
-import { isCounter } from "./replies";
 import { type Row, RULER_PX, type Screen } from "./rows";
 import { clamp } from "./span";
+import { isCounter } from "./trackKinds";
 
 const NAME_PX = 21;
 const STEPS_HINT =

@@ -11,6 +11,7 @@ import { usePainting } from "./pen";
 import type { Rank } from "./ranks";
 import { useSignal } from "./signal";
 import { between, centred, lengthOf, shifted, type Span, timeAt } from "./span";
+import { valuesOf } from "./trackKinds";
 import { useWheel } from "./wheel";
 
 const HEIGHT_PX = 40;
@@ -130,8 +131,6 @@ async function activity(rank: Rank, isDevice: boolean, bounds: Span, signal: Abo
   );
   const lanes = ids.slice(0, MAX_GROUPS).map((id) => `${id}:0`);
   const params = { left_us: bounds.left / 1000, right_us: bounds.right / 1000, pixels: PIXELS, lanes: lanes.join() };
-  const reply = await get<{ lanes: { values: number[] }[] }>("timeline/window", { ...rank.params, ...params }, signal);
-  return reply.lanes
-    .map(({ values }) => values)
-    .reduce((a, b) => a.map((value, index) => Math.max(value, b[index] ?? 0)));
+  const reply = await get("timeline/window", { ...rank.params, ...params }, signal);
+  return reply.lanes.map(valuesOf).reduce((a, b) => a.map((value, index) => Math.max(value, b[index] ?? 0)));
 }

@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import { type Columnar, type Params, records, useRoute } from "../../api/client";
+import { type Params, useRoute } from "../../api/client";
 import { Await } from "../../components/Await";
 import { Bars } from "../../components/Bars";
 import { Facts, Term } from "../../components/basics";
@@ -9,6 +9,7 @@ import { shortName } from "../../lib/names";
 import { NO_SELECTION } from "../../state/url";
 import type { Rank } from "./ranks";
 import { duration, lengthOf, type Span } from "./span";
+import { valuesOf } from "./trackKinds";
 
 const TOP = 20;
 const MAX_GROUPS = 16;
@@ -42,12 +43,13 @@ export function RangePanel({ rank, range, onPick }: Props) {
 function Busy({ rank, range, params }: { rank: Rank; range: Span; params: Params }) {
   const tracks = rank.groups.flatMap((group) => group.activity ?? []).slice(0, MAX_GROUPS);
   const lanes = tracks.map(({ id }) => `${id}:0`).join();
-  type Reply = { lanes: { values: number[] }[] };
-  const shares = useRoute<Reply>("timeline/window", { ...params, lanes, pixels: 1 }, { allRanks: true }).data?.lanes;
+  const shares = useRoute("timeline/window", { ...params, lanes, pixels: 1 }, { allRanks: true }).data?.lanes.map(
+    valuesOf,
+  );
   const at = (ns: number) => instant(ns / 1000, lengthOf(range) / 1e6);
   const busy = tracks.map(({ name, hint }, index): [string, ReactNode] => [
     tracks.findIndex((other) => other.name === name) < index ? `${name} (${index + 1})` : name,
-    shares && <Term hint={hint}>{percent(shares[index]?.values[0] ?? 0)}</Term>,
+    shares && <Term hint={hint}>{percent(shares[index]?.[0] ?? 0)}</Term>,
   ]);
   return (
     <section aria-label="Times">
@@ -61,9 +63,8 @@ function Busy({ rank, range, params }: { rank: Rank; range: Span; params: Params
 type TableProps = { params: Params; onPick: Props["onPick"] };
 
 function Operators({ params, onPick }: TableProps) {
-  type Row = { name: string; calls: number; host_self_duration: number; event: number };
-  const asked = { ...params, sort: "host_self_duration", limit: TOP };
-  const query = useRoute<{ data: Row[] }>("operation/table", asked, { allRanks: true });
+  const asked = { ...params, sort: "host_self_us", limit: TOP };
+  const query = useRoute("ui/tables/operators", asked, { allRanks: true });
   return (
     <section aria-label="Top operators">
       <h3>
@@ -74,7 +75,7 @@ function Operators({ params, onPick }: TableProps) {
           <Bars
             bars={data.map((row) => ({
               label: <Slowest name={row.name} calls={row.calls} onClick={() => onPick(`host:${row.event}`)} />,
-              value: row.host_self_duration,
+              value: row.host_self_us,
               color: HOST_COLOR,
             }))}
           />
@@ -85,12 +86,7 @@ function Operators({ params, onPick }: TableProps) {
 }
 
 function Kernels({ params, onPick }: TableProps) {
-  type Row = { Name: string; Calls: number; "Total Duration (us)": number; "Slowest Event": number };
-  const query = useRoute<{ data: Columnar }>(
-    "kernel/table",
-    { ...params, group_by: "Kernel", limit: TOP },
-    { allRanks: true },
-  );
+  const query = useRoute("ui/tables/kernels", { ...params, limit: TOP }, { allRanks: true });
   return (
     <section aria-label="Top kernels">
       <h3>
@@ -99,11 +95,9 @@ function Kernels({ params, onPick }: TableProps) {
       <Await query={query}>
         {({ data }) => (
           <Bars
-            bars={records<Row>(data).map((row) => ({
-              label: (
-                <Slowest name={row.Name} calls={row.Calls} onClick={() => onPick(`device:${row["Slowest Event"]}`)} />
-              ),
-              value: row["Total Duration (us)"],
+            bars={data.map((row) => ({
+              label: <Slowest name={row.name} calls={row.calls} onClick={() => onPick(`device:${row.event}`)} />,
+              value: row.total_us,
               color: DEVICE_COLOR,
             }))}
           />

@@ -1,11 +1,11 @@
 import { queryOptions, useQueryClient } from "@tanstack/react-query";
 import { type RefObject, useEffect, useRef, useState } from "react";
 import { get } from "../../api/client";
+import type { SearchReply } from "../../api/generated/replies";
 import { count } from "../../lib/format";
 import { update } from "../../state/url";
 import type { Camera } from "./camera";
 import type { Rank } from "./ranks";
-import type { Matches } from "./replies";
 
 const TYPING_MS = 200;
 
@@ -13,7 +13,7 @@ const TYPING_MS = 200;
 export const matchesOf = (ranks: Rank[], search: string) =>
   queryOptions({
     queryKey: ["timeline/search", ranks.map(({ params, version }) => [params, version]), search],
-    queryFn: () => Promise.all(ranks.map(({ params }) => get<Matches>("timeline/search", { ...params, search }))),
+    queryFn: () => Promise.all(ranks.map(({ params }) => get("timeline/search", { ...params, search }))),
     enabled: search.trim() !== "",
   });
 
@@ -22,7 +22,7 @@ interface Props {
   ranks: Rank[];
   camera: Camera;
   search: string;
-  matches?: Matches[];
+  matches?: SearchReply[];
   onFind: (rank: Rank, event: string) => void;
 }
 
@@ -30,8 +30,8 @@ interface Props {
 export function Search({ input, ranks, camera, search, matches, onFind }: Props) {
   const client = useQueryClient();
   const [draft, setDraft] = useState<string>();
-  const [status, setStatus] = useState<{ of: Matches[] | undefined; text: string }>();
-  const cursor = useRef<{ of: Matches[]; index: number }>(undefined);
+  const [status, setStatus] = useState<{ of: SearchReply[] | undefined; text: string }>();
+  const cursor = useRef<{ of: SearchReply[]; index: number }>(undefined);
   const queue = useRef(Promise.resolve());
   const text = draft ?? search;
 
@@ -42,11 +42,11 @@ export function Search({ input, ranks, camera, search, matches, onFind }: Props)
   }, [draft]);
 
   /** The first match that starts in view or after it. */
-  async function firstInView(found: Matches[]): Promise<number> {
+  async function firstInView(found: SearchReply[]): Promise<number> {
     const rank = ranks[found.findIndex(({ total }) => total)];
     if (!rank) return 0;
     const left_us = (camera.view.left - rank.offset_ns) / 1000;
-    return (await get<Matches>("timeline/search", { ...rank.params, search: text, left_us })).before;
+    return (await get("timeline/search", { ...rank.params, search: text, left_us })).before ?? 0;
   }
 
   async function advance(by: 1 | -1) {
@@ -60,8 +60,8 @@ export function Search({ input, ranks, camera, search, matches, onFind }: Props)
     const rank = ranks[position];
     if (!rank) return;
     const params = { ...rank.params, search: text, index: index - sum(found.slice(0, position)) };
-    const { event } = await get<{ event: string }>("timeline/search", params);
-    if (!input.current) return;
+    const { event } = await get("timeline/search", params);
+    if (!input.current || !event) return;
     setStatus({ of: found, text: `${count(index + 1)} of ${count(total)}` });
     onFind(rank, event);
   }
@@ -112,4 +112,4 @@ export function Search({ input, ranks, camera, search, matches, onFind }: Props)
   );
 }
 
-const sum = (matches: Matches[]) => matches.reduce((all, { total }) => all + total, 0);
+const sum = (matches: SearchReply[]) => matches.reduce((all, { total }) => all + total, 0);

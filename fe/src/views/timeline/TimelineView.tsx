@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { useMemo, useRef, useState } from "react";
 import { urlOf } from "../../api/client";
+import type { LinkedEvent } from "../../api/generated/replies";
 import { Await, Failure, Loading } from "../../components/Await";
 import { Notes } from "../../components/basics";
 import { Segmented, Select } from "../../components/controls";
@@ -15,7 +16,6 @@ import { Panel } from "./Panel";
 import { RangePanel, selectionOf } from "./RangePanel";
 import { RankMenu } from "./RankMenu";
 import { type Rank, type Ranks, useRanks } from "./ranks";
-import { isCounter, type Link } from "./replies";
 import { isStreamMarks } from "./rows";
 import { matchesOf, Search } from "./Search";
 import {
@@ -32,6 +32,7 @@ import {
   type Span,
   staying,
 } from "./span";
+import { isCounter } from "./trackKinds";
 import { Tracks } from "./Tracks";
 import { useCamera } from "./useCamera";
 import { spanOfSelected, useSelected } from "./useSelected";
@@ -76,7 +77,7 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
     else if (selected) camera.glide(fitted(spanOfSelected(selected)));
   }
   const goTo = (event: string | undefined) => selected && (() => event && choose(selected.rank, event));
-  const linked = (isWanted: (link: Link) => boolean) => goTo(selected?.details.links.find(isWanted)?.event);
+  const linked = (isWanted: (link: LinkedEvent) => boolean) => goTo(selected?.details.links.find(isWanted)?.event);
   const around = selected?.details.neighbours;
   useKeys(camera, {
     f: fit,

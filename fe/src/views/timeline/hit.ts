@@ -1,22 +1,23 @@
 /** What lies under the pointer. */
+import type { CounterTrackInfo, StepInfo } from "../../api/generated/replies";
 import { pixelAt, type Slice, sliceAt } from "./lanes";
 import type { Loader } from "./loader";
 import { AXIS_PX } from "./paintRuler";
-import { type CounterTrack, isCounter, type Step } from "./replies";
 import { type Row, RULER_PX, type Screen } from "./rows";
+import { isCounter } from "./trackKinds";
 
 const REACH_PX = 3;
 
 export type Hit =
-  | { kind: "step"; step: Step }
+  | { kind: "step"; step: StepInfo }
   | { kind: "slice"; row: Row; lane: number; slice: Slice; event: string }
-  | { kind: "counter"; track: CounterTrack; value: number }
+  | { kind: "counter"; track: CounterTrackInfo; value: number }
   | { kind: "fold"; row: Row };
 
 export function hitAt(
   screen: Screen,
   loader: Loader,
-  steps: Step[],
+  steps: StepInfo[],
   ns: number,
   y: number,
   pixelNs: number,

@@ -1,12 +1,12 @@
 /** One lane's share of a window: decoded, and searched for what lies under the pointer. */
-import type { Label, WindowReply } from "./replies";
+import type { SliceLabel, WindowReply } from "../../api/generated/replies";
 import { lengthOf, type Span } from "./span";
 
 /** An event that is a pixel wide, or alone in its pixel. A crowd is the several events that start in one pixel. */
 export interface Slice extends Span {
   /** For a crowd, these two are of its longest event. */
   row: number;
-  label: Label;
+  label: SliceLabel;
   count: number;
   /** How much of its pixel the lane covers. Undefined for a slice that is drawn at its own width. */
   busyShare?: number;
@@ -21,14 +21,14 @@ export interface Lane extends Span {
   batch: Lane[];
 }
 
-const UNNAMED: Label = { name: "", role: "" };
+const UNNAMED: SliceLabel = { name: "", role: "" };
 
 export function decodeLanes({ pixels, lanes, labels }: WindowReply, window: Span): Lane[] {
   const pixelNs = lengthOf(window) / pixels;
   const labelled = (id = 0) => labels[id] ?? UNNAMED;
   const batch: Lane[] = [];
   const decoded = lanes.map((lane): Lane => {
-    if ("values" in lane) return { ...window, pixels, batch, slices: [], values: lane.values };
+    if (lane.type === "counter") return { ...window, pixels, batch, slices: [], values: lane.values };
     const { slices, crowds } = lane;
     let [right, row, pixel] = [0, 0, 0];
     const alone = slices.duration_ns.map((durationNs, index): Slice => {

@@ -6,7 +6,7 @@ const lanesOf = (rank, count) => Array.from({ length: count }, (_, lane) => ({ r
 const answer = async ({ pixels, lanes }) => ({
   pixels,
   labels: [],
-  lanes: lanes.split(",").map(() => ({ values: [] })),
+  lanes: lanes.split(",").map(() => ({ type: "counter", values: [] })),
 });
 const rank = rankOf("a");
 const at = (left, right, lanes = lanesOf(rank, 2)) => ({ lanes, view: { left, right }, width: 1000 });

@@ -2,7 +2,6 @@
 import { get, type Params } from "../../api/client";
 import { decodeLanes, type Lane } from "./lanes";
 import type { Rank } from "./ranks";
-import type { WindowReply } from "./replies";
 import { trackKey } from "./rows";
 import { Signal } from "./signal";
 import { lengthOf, padded, shifted, type Span } from "./span";
@@ -41,7 +40,7 @@ export class Loader extends Signal {
   private wanted?: Wanted;
   private loaded = new Map<string, { lane: Lane; view: Span; pixelNs: number }>();
 
-  constructor(private request = (params: Params) => get<WindowReply>("timeline/window", params)) {
+  constructor(private request = (params: Params) => get("timeline/window", params)) {
     super();
   }
 

@@ -1,9 +1,9 @@
+import { type SliceLabel } from "../../api/generated/replies";
 /** The colours and texts of slices, for one theme and one search. */
 import { nameColor, roleColor } from "../../lib/colors";
 import { cssColor } from "../../state/theme";
 import { caption } from "./caption";
 import { type Lane, pixelAt } from "./lanes";
-import type { Label } from "./replies";
 
 export const FONT = '11px Inter, system-ui, -apple-system, "Segoe UI", Roboto, sans-serif';
 /** Most events have one of these roles, so their colour goes by name. */
@@ -24,7 +24,7 @@ export interface Style {
   briefPx: number;
 }
 
-export function labelColor({ name, role }: Label, isDark: boolean): string {
+export function labelColor({ name, role }: SliceLabel, isDark: boolean): string {
   if (role === "Other") return isDark ? "#6b7482" : "#ccd2da";
   return COMMON_ROLES.includes(role) ? nameColor(name, isDark, NAME_HUES) : roleColor(role);
 }
@@ -57,7 +57,7 @@ export class Look {
     this.scratch.font = FONT;
   }
 
-  style(label: Label): Style {
+  style(label: SliceLabel): Style {
     let ofRole = this.styles.get(label.role);
     if (!ofRole) this.styles.set(label.role, (ofRole = new Map<string, Style>()));
     let style = ofRole.get(label.name);
@@ -72,7 +72,7 @@ export class Look {
     return sheet;
   }
 
-  private newStyle(label: Label): Style {
+  private newStyle(label: SliceLabel): Style {
     const name = label.name.toLowerCase();
     const isMatch = this.words.every((word) => name.includes(word));
     // The canvas reads any CSS colour, and gives it back as #rrggbb.

@@ -1,7 +1,7 @@
+import { type StepInfo } from "../../api/generated/replies";
 /** The time axis and the steps above the tracks. */
 import { instant } from "../../lib/format";
 import type { Pen } from "./pen";
-import type { Step } from "./replies";
 import { RULER_PX } from "./rows";
 import { clamp, duration, lengthOf, type Span, spanOf, ticks } from "./span";
 
@@ -10,7 +10,7 @@ const TICK_SPACING_PX = 110;
 
 export const ticksOf = (pen: Pen) => ticks(pen.view, pen.width / TICK_SPACING_PX);
 
-export function paintRuler(pen: Pen, steps: Step[], selection: Span | undefined) {
+export function paintRuler(pen: Pen, steps: StepInfo[], selection: Span | undefined) {
   const { look } = pen;
   pen.box(look.surface, 0, 0, pen.width, RULER_PX);
   const { stepNs, times } = ticksOf(pen);

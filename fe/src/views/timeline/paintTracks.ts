@@ -1,4 +1,5 @@
 /** The slices and counters, the selected event and its arrows. */
+import type { CounterTrackInfo, Position } from "../../api/generated/replies";
 import { DEVICE_COLOR, HOST_COLOR, PALETTE } from "../../lib/colors";
 import type { Lane } from "./lanes";
 import type { Loader } from "./loader";
@@ -6,9 +7,9 @@ import type { Style } from "./look";
 import { ticksOf } from "./paintRuler";
 import type { Pen } from "./pen";
 import type { Rank } from "./ranks";
-import { type CounterTrack, isCounter, type Position } from "./replies";
 import { LANE_PX, type Row, RULER_PX, type Screen } from "./rows";
 import { clamp, lengthOf, shareOf, shifted } from "./span";
+import { isCounter } from "./trackKinds";
 import type { Selected } from "./useSelected";
 
 const SLICE_PX = LANE_PX - 1;
@@ -35,7 +36,7 @@ export function paintTracks(pen: Pen, screen: Screen, loader: Loader, selected: 
   if (selected) paintSelected(pen, screen, selected);
 }
 
-function paintCounter(pen: Pen, row: Row, track: CounterTrack, lane: Lane, bottom: number) {
+function paintCounter(pen: Pen, row: Row, track: CounterTrackInfo, lane: Lane, bottom: number) {
   const color = track.kind === "bytes" ? PALETTE.grey : row.group.is_device ? DEVICE_COLOR : HOST_COLOR;
   const span = shifted(lane, row.rank.offset_ns);
   pen.faded(0.55, () => pen.area(color, lane.values, track.peak || 1, span, bottom, row.height - 4));

@@ -1,12 +1,12 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { get, type Params, useProfile } from "../../api/client";
+import type { AlignedRank, LayoutReply } from "../../api/generated/replies";
 import { usePageState } from "../../state/url";
-import type { Alignment, Layout } from "./replies";
 
 export const MAX_RANKS = 32;
 
 /** One trace on the time axis. The top bar's worker sets the axis, so its offset is 0. */
-export interface Rank extends Alignment, Layout {
+export interface Rank extends AlignedRank, LayoutReply {
   params: Params;
   version: string;
 }
@@ -37,16 +37,11 @@ export function useRanks() {
   const versions = others.length ? spanVersion : version;
 
   async function load(signal: AbortSignal): Promise<Ranks> {
-    type Reply = { ranks: Alignment[]; failed: { worker: string; error: string }[] };
-    const { ranks, failed } = await get<Reply>(
-      "timeline/ranks",
-      { ...own, ranks: JSON.stringify(others), align },
-      signal,
-    );
+    const { ranks, failed } = await get("timeline/ranks", { ...own, ranks: JSON.stringify(others), align }, signal);
     const [main, ...rest] = await Promise.all(
       ranks.map(async (alignment): Promise<Rank> => {
         const ofRank = { ...own, worker: alignment.worker };
-        return { ...alignment, ...(await get<Layout>("timeline", ofRank, signal)), params: ofRank, version: versions };
+        return { ...alignment, ...(await get("timeline", ofRank, signal)), params: ofRank, version: versions };
       }),
     );
     if (!main) throw new Error("/timeline/ranks answered without a rank");

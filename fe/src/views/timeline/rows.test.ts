@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { arrange, LANE_PX, RULER_PX, Screen, unfolding } from "./rows";
 
 const slices = (id, name, kind, lanes, is_secondary = false) => ({ id, name, kind, lanes, is_secondary, events: 9 });
-const counter = (id, name) => ({ id, name, kind: "percent", lanes: 1, peak: 100 });
+const counter = (id, name) => ({ id, name, type: "counter", kind: "percent", lanes: 1, peak: 100 });
 const rankOf = (worker, depth = 3) => ({
   worker,
   groups: [

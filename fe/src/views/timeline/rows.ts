@@ -1,7 +1,8 @@
 /** Stacks the ranks' groups and tracks into rows, and finds what lies at a height. */
+import type { GroupInfo } from "../../api/generated/replies";
 import type { Rank } from "./ranks";
-import { type Group, isCounter, type Track } from "./replies";
 import { clamp } from "./span";
+import { isCounter, type Track } from "./trackKinds";
 
 export const LANE_PX = 17;
 export const RULER_PX = 40;
@@ -12,7 +13,7 @@ const COUNTER_PX = 24;
 export interface Row {
   key: string;
   rank: Rank;
-  group: Group;
+  group: GroupInfo;
   isHeader: boolean;
   /** What is drawn in it. For a header, that is the activity of a folded group. */
   track?: Track;
@@ -35,14 +36,14 @@ export interface Choices {
 }
 
 export const trackKey = (rank: Rank, id: number) => `${rank.worker}/${id}`;
-const groupKey = (rank: Rank, group: Group) => `${rank.worker}/group ${rank.groups.indexOf(group)}`;
+const groupKey = (rank: Rank, group: GroupInfo) => `${rank.worker}/group ${rank.groups.indexOf(group)}`;
 
 export const isStreamMarks = (track: Track) => track.kind === "marks" && track.is_secondary;
 
 /** All ranks' GPUs come first, so that their streams can be compared. Pinned tracks come before them. */
 export function arrange(ranks: Rank[], { folds, pins, hasCounters, hasMarks }: Choices): Row[] {
   const groups = ranks.flatMap((rank) => rank.groups.map((group) => ({ rank, group })));
-  const place = ({ group }: { group: Group }) => (group.is_device ? 0 : group.activity ? 1 : 2);
+  const place = ({ group }: { group: GroupInfo }) => (group.is_device ? 0 : group.activity ? 1 : 2);
   const rows = groups
     .sort((a, b) => place(a) - place(b))
     .flatMap(({ rank, group }): Row[] => {

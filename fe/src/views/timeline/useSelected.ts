@@ -1,16 +1,16 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useEffect, useEffectEvent, useMemo, useRef } from "react";
 import { get } from "../../api/client";
+import type { EventDetails, PeerEvent } from "../../api/generated/replies";
 import { update, usePageState } from "../../state/url";
 import type { Camera } from "./camera";
 import type { Rank, Ranks } from "./ranks";
-import type { Details, Peer } from "./replies";
 import { fitted, formatSpan, type Framing, spanOf, staying } from "./span";
 
 export interface Selected {
   rank: Rank;
-  details: Details;
-  peers: (Peer & { rank: Rank })[];
+  details: EventDetails;
+  peers: (PeerEvent & { rank: Rank })[];
 }
 
 export const spanOfSelected = ({ details, rank }: Selected) => spanOf(details, rank.offset_ns);
@@ -25,10 +25,9 @@ export function useSelected(ranks: Ranks, camera: Camera) {
     queryKey: ["timeline/event", rank?.params, rank?.version, event, workers],
     queryFn: async ({ signal }) => {
       const params = { ...rank?.params, event };
-      const details = await get<Details>("timeline/event", params, signal);
+      const details = await get("timeline/event", params, signal);
       const mayHavePeers = ranks.all.length > 1 && details.role === "Communication";
-      const reply =
-        mayHavePeers && (await get<{ peers: Peer[] }>("timeline/peers", { ...params, ranks: workers }, signal));
+      const reply = mayHavePeers && (await get("timeline/peers", { ...params, ranks: workers }, signal));
       return { worker: event_worker, details, peers: reply ? reply.peers : [] };
     },
     enabled: isAsked,

@@ -1,0 +1,991 @@
+// @generated from the replies in torch_tb_profiler/ by make generate.
+
+export type EventSource = "device" | "frames" | "host" | "marks";
+export type ClockMethod = "clock" | "collectives";
+
+export interface Contract {
+  report: ReportData;
+  routes: Routes;
+  rows: Rows;
+}
+export interface ReportData {
+  version: string;
+  runs: RunReport[];
+}
+/**
+ * What the report's components would otherwise ask the routes for.
+ */
+export interface RunReport {
+  run: string;
+  worker: string;
+  span: string;
+  file: string;
+  workers: number;
+  overview: OverviewReply;
+  diagnosis: Diagnosis;
+  health: HealthNote[];
+  operators: OperatorRow[];
+  annotations: OperatorRow[];
+  kernels: KernelRow[];
+  gpus: GpuTimeReply[];
+  memory: MemoryReport | null;
+  steps: StepsReply;
+  distributed: JobReport | null;
+}
+export interface OverviewReply {
+  step_time: StepTime;
+  steps: string[];
+  roles: RoleBySteps[];
+  gpus: GpuRow[];
+  uses_gpu: boolean;
+  workers: number;
+  process: ProcessFacts;
+}
+export interface StepTime {
+  steps: number;
+  mean_us: number;
+  median_us: number;
+  std_us: number;
+  min_us: number;
+  max_us: number;
+  are_marked: boolean;
+}
+export interface RoleBySteps {
+  name: string;
+  mean_us: number;
+  percent: number;
+  definition: string;
+  steps_us: number[];
+}
+export interface GpuRow {
+  id: number;
+  name: string;
+  memory_bytes: number | null;
+  compute_capability: string | null;
+  utilization_percent: number;
+  sm_efficiency_percent: number | null;
+  occupancy_percent: number | null;
+  tensor_core_percent: number | null;
+}
+export interface ProcessFacts {
+  host_name: string;
+  backend: string;
+  rank: number | null;
+  world_size: number | null;
+}
+export interface Diagnosis {
+  findings: Finding[];
+  failed_rules: FailedRule[];
+}
+/**
+ * Something worth fixing. Its texts mark code and names from the trace with backticks.
+ */
+export interface Finding {
+  id: string;
+  title: string;
+  detail: string;
+  fix: string;
+  saving_us: number | null;
+  evidence: {
+    [k: string]: string;
+  };
+}
+export interface FailedRule {
+  id: string;
+  message: string;
+}
+export interface HealthNote {
+  id: string;
+  count: number;
+  title: string;
+  label: string;
+  consequence: string;
+  affects_figures: boolean;
+}
+export interface OperatorRow {
+  name: string;
+  input_shape?: string;
+  calls: number;
+  host_self_us: number;
+  host_total_us: number;
+  device_self_us: number;
+  device_total_us: number;
+  tensor_core_eligible: boolean;
+  tensor_core_self_percent: number;
+  tensor_core_total_percent: number;
+  flops_per_s?: number | null;
+  has_call_stack?: boolean;
+  event?: number;
+}
+export interface KernelRow {
+  name: string;
+  uses_tensor_cores: boolean;
+  calls: number;
+  total_us: number;
+  mean_us: number;
+  max_us: number;
+  min_us: number;
+  blocks_per_sm: number | null;
+  occupancy_percent: number | null;
+  event?: number;
+}
+export interface GpuTimeReply {
+  devices: number[];
+  gpu: GpuRow;
+  total: GpuTotalRow;
+  steps: GpuStepRow[];
+  families: FamilyRow[];
+}
+export interface GpuTotalRow {
+  device?: string;
+  compute_us: number;
+  exposed_communication_us: number;
+  exposed_copy_us: number;
+  idle_us: number;
+  total_us: number;
+}
+export interface GpuStepRow {
+  device?: string;
+  compute_us: number;
+  exposed_communication_us: number;
+  exposed_copy_us: number;
+  idle_us: number;
+  step: string;
+}
+export interface FamilyRow {
+  name: string;
+  calls: number;
+  time_us: number;
+}
+export interface MemoryReport {
+  summary: MemorySummary;
+  curve: CurveReply;
+}
+export interface MemorySummary {
+  device: string;
+  devices: string[];
+  capacity_bytes: number | null;
+  is_running_sum: boolean;
+  has_addresses: boolean;
+  start_us: number;
+  end_us: number;
+  out_of_memory: FailedRequest[];
+  peak: PeakSummary | null;
+  growth: GrowthSummary;
+}
+export interface FailedRequest {
+  time_us: number;
+  size_bytes: number;
+}
+export interface PeakSummary {
+  time_us: number;
+  allocated_bytes: number;
+  reserved_bytes: number;
+  earlier_bytes: number;
+  event: number;
+  operator: string;
+  holders: HoldersByPlace;
+}
+export interface HoldersByPlace {
+  operator: Holder[];
+  module: Holder[];
+  annotation: Holder[];
+  source_line: Holder[];
+}
+export interface Holder {
+  name: string;
+  size_bytes: number;
+  blocks: number;
+}
+export interface GrowthSummary {
+  per_step_bytes: number | null;
+  step_ends: StepEnd[];
+  holders: HoldersByPlace;
+}
+export interface StepEnd {
+  step: string;
+  allocated_bytes: number;
+}
+/**
+ * Each level holds until the next event, so every point but the first comes after a corner.
+ */
+export interface CurveReply {
+  time_us: number[];
+  allocated_bytes: number[];
+  reserved_bytes: number[];
+}
+export interface StepsReply {
+  data: StepExtent[];
+  are_marked: boolean;
+}
+export interface StepExtent {
+  step: string;
+  start_us: number;
+  end_us: number;
+}
+export interface JobReport {
+  summary: JobSummary;
+  lateness: HeatMapReply;
+  ranks: RankRow[];
+}
+/**
+ * Times are means over the ranks and steps.
+ */
+export interface JobSummary {
+  ranks: number;
+  is_compared: boolean;
+  straggler: StragglerSummary | null;
+  notes: string[];
+  step_us: number;
+  computation_us: number;
+  overlap_us: number;
+  communication_us: number;
+  other_us: number;
+}
+export interface StragglerSummary {
+  worker: string;
+  rank: number | null;
+  peer: string;
+  as_late: string[];
+  delay_us: number;
+  step_us: number;
+  late_steps: number;
+  steps: number;
+  causes: StragglerCost[];
+}
+export interface StragglerCost {
+  kind: string;
+  name: string;
+  time_us: number;
+  usual_us: number;
+}
+export interface HeatMapReply {
+  workers: string[];
+  ranks: (number | null)[];
+  rows: HeatMapRow[];
+}
+/**
+ * Where several steps share a row, it has each rank's greatest value among them.
+ */
+export interface HeatMapRow {
+  first_step: string;
+  last_step: string;
+  values_us: (number | null)[];
+}
+export interface RankRow {
+  worker: string;
+  rank: number | null;
+  host: string;
+  process: string;
+  devices: string;
+  step_us: number;
+  computation_us: number;
+  overlap_us: number;
+  communication_us: number;
+  other_us: number;
+  transfer_us: number | null;
+  wait_us: number | null;
+}
+export interface Routes {
+  "diff/changes": PageChangeRow;
+  "diff/summary": DiffSummary;
+  "distributed/bandwidth": PageBandwidthRow;
+  "distributed/heatmap": HeatMapReply;
+  "distributed/operations": PageRankCollectiveRow;
+  "distributed/ranks": PageRankRow;
+  "distributed/summary": JobSummary;
+  findings: Diagnosis;
+  flame: FlameReply;
+  "gpu/counters": CountersReply;
+  "gpu/idle": IdleReply;
+  "gpu/idle/places": PageIdlePlaceRow;
+  "gpu/launches": LaunchesReply;
+  "gpu/occupancy": OccupancyReply;
+  "gpu/roofline": RooflineReply;
+  "gpu/syncs": PageSyncRow;
+  "gpu/time": GpuTimeReply;
+  health: HealthReply;
+  "memory/summary": MemorySummary;
+  profiles: ProfileEntry[];
+  progress: LoadProgress[];
+  runs: RunsReply;
+  spans: string[];
+  steps: StepsReply;
+  timeline: LayoutReply;
+  "timeline/arguments": ArgumentsReply;
+  "timeline/event": EventDetails;
+  "timeline/peers": PeersReply;
+  "timeline/ranks": RanksReply;
+  "timeline/search": SearchReply;
+  "timeline/window": WindowReply;
+  "ui/diff/aligned": AlignedReply;
+  "ui/kernels/summary": KernelSummary;
+  "ui/memory/curve": CurveReply;
+  "ui/modules": ModuleRow[];
+  "ui/operators/rankings": OperatorRankings;
+  "ui/operators/stacks": PageStackRow;
+  "ui/overview": OverviewReply;
+  "ui/tables/annotations": PageOperatorRow;
+  "ui/tables/bandwidth": PageBandwidthRow;
+  "ui/tables/collectives": PageCollectiveRow;
+  "ui/tables/copies": PageCopyRow;
+  "ui/tables/gpu-time": PageGpuStepRow;
+  "ui/tables/idle-by-annotation": PageIdlePlaceRow;
+  "ui/tables/idle-by-line": PageIdlePlaceRow;
+  "ui/tables/kernels": PageKernelRow;
+  "ui/tables/kernels-by-launch": PageKernelLaunchRow;
+  "ui/tables/memory": PageMemoryRow;
+  "ui/tables/memory-blocks": PageBlockRow;
+  "ui/tables/modules": PageModuleRow;
+  "ui/tables/occupancy": PageOccupancyRow;
+  "ui/tables/operators": PageOperatorRow;
+  "ui/tables/operators-by-shape": PageOperatorRow;
+  "ui/tables/rank-collectives": PageRankCollectiveRow;
+  "ui/tables/ranks": PageRankRow;
+  "ui/tables/roofline": PageRooflineRow;
+  "ui/tables/steps": PageStepRow;
+  "ui/tables/syncs": PageSyncRow;
+  views: string[];
+  workers: string[];
+}
+export interface PageChangeRow {
+  data: ChangeRow[];
+  total_rows: number;
+}
+export interface ChangeRow {
+  name: string;
+  status: string;
+  change_us: number;
+  base_calls?: number;
+  new_calls?: number;
+  base_us?: number;
+  new_us?: number;
+  base_host_us?: number;
+  new_host_us?: number;
+  base_device_us?: number;
+  new_device_us?: number;
+}
+export interface DiffSummary {
+  step: StepComparison;
+  changes: ChangesBySubject;
+}
+/**
+ * Of the median steps.
+ */
+export interface StepComparison {
+  base_us: number;
+  new_us: number;
+  change_us: number;
+  change_percent: number;
+  noise_us: number | null;
+  exceeds_noise: boolean | null;
+  base_steps: number;
+  new_steps: number;
+  base_median_step: string | null;
+  new_median_step: string | null;
+}
+export interface ChangesBySubject {
+  role: ChangeRow[];
+  module: ChangeRow[];
+  operator: ChangeRow[];
+  kernel: ChangeRow[];
+}
+export interface PageBandwidthRow {
+  data: BandwidthRow[];
+  total_rows: number;
+}
+export interface BandwidthRow {
+  name: string;
+  group: string;
+  group_size: number | null;
+  message_bytes: number | null;
+  calls: number;
+  transfer_us: number;
+  mean_transfer_us: number;
+  mean_wait_us: number;
+  algorithm_gb_per_s: number | null;
+  bus_gb_per_s: number | null;
+}
+export interface PageRankCollectiveRow {
+  data: RankCollectiveRow[];
+  total_rows: number;
+}
+export interface RankCollectiveRow {
+  worker: string;
+  name: string;
+  calls: number;
+  total_bytes: number | null;
+  mean_bytes: number | null;
+  latency_us: number;
+  mean_latency_us: number;
+  transfer_us: number;
+  mean_transfer_us: number;
+}
+export interface PageRankRow {
+  data: RankRow[];
+  total_rows: number;
+}
+/**
+ * Columns, with one entry per node. Parents come first, and a root's parent is -1.
+ */
+export interface FlameReply {
+  names: string[];
+  name: number[];
+  parent: number[];
+  calls: number[];
+  time_us: number[];
+  omitted: number;
+}
+/**
+ * Means over equal stretches of the selected steps. A counter that the trace cannot give is None.
+ */
+export interface CountersReply {
+  time_us: number[];
+  utilization_percent: number[] | null;
+  sm_efficiency_percent: number[] | null;
+  occupancy_percent: number[] | null;
+  queue_depth: number[] | null;
+}
+export interface IdleReply {
+  idle_us: number;
+  steps_us: number;
+  steps: number;
+  gaps: number;
+  longest_gap_us: number;
+  causes: IdleCauseTime[];
+}
+export interface IdleCauseTime {
+  name: string;
+  description: string;
+  time_us: number;
+}
+export interface PageIdlePlaceRow {
+  data: IdlePlaceRow[];
+  total_rows: number;
+}
+export interface IdlePlaceRow {
+  device?: string;
+  name: string;
+  idle_us: number;
+  percent: number;
+  main_cause: string;
+}
+/**
+ * Delays and queue depths are None if no kernel's launch was recorded.
+ */
+export interface LaunchesReply {
+  kernels: number;
+  median_kernel_us: number | null;
+  tiny_below_us: number;
+  tiny_percent: number | null;
+  median_delay_us: number | null;
+  p95_delay_us: number | null;
+  mean_queue_depth: number | null;
+  max_queue_depth: number | null;
+  copies: CopyRow[];
+}
+export interface CopyRow {
+  device?: string;
+  direction: string;
+  host_memory: string;
+  calls: number;
+  size_bytes: number | null;
+  time_us: number;
+  gb_per_s: number | null;
+  event?: number;
+}
+export interface OccupancyReply {
+  data: OccupancyRow[];
+  total_rows: number;
+  corrected_kernels: number;
+  corrected_percent: number;
+  has_limits: boolean;
+}
+export interface OccupancyRow {
+  device?: string;
+  name: string;
+  calls: number;
+  total_us: number;
+  theoretical_percent: number | null;
+  achieved_percent: number | null;
+  is_corrected: boolean;
+  limiter: string;
+  waves: number | null;
+  grid: string;
+  block: string;
+  registers_per_thread: number | null;
+  shared_memory_bytes: number | null;
+  event?: number;
+}
+export interface RooflineReply {
+  data: RooflineRow[];
+  total_rows: number;
+  covered_percent: number;
+  peaks: Peaks | null;
+}
+export interface RooflineRow {
+  device?: string;
+  name: string;
+  input_shape?: string;
+  dtype: string;
+  peak: string;
+  calls: number;
+  total_us: number;
+  flops: number;
+  moved_bytes: number;
+  flops_per_byte: number;
+  flops_per_s: number;
+  gb_per_s: number;
+  bound: string | null;
+  efficiency_percent: number | null;
+  family?: string;
+  event?: number;
+}
+export interface Peaks {
+  gb_per_s: number;
+  tflops: {
+    [k: string]: number;
+  };
+  source: string;
+}
+export interface PageSyncRow {
+  data: SyncRow[];
+  total_rows: number;
+}
+export interface SyncRow {
+  device?: string;
+  name: string;
+  call: string;
+  source_line: string;
+  annotation: string;
+  calls: number;
+  blocked_us: number;
+  idle_us: number;
+  event?: number;
+}
+export interface HealthReply {
+  file: string;
+  notes: HealthNote[];
+}
+export interface ProfileEntry {
+  worker: string;
+  span: string;
+  file: string;
+  size_bytes: number;
+  version: string;
+  error: string | null;
+}
+export interface LoadProgress {
+  label: string;
+  fraction: number;
+}
+export interface RunsReply {
+  runs: string[];
+  loading: boolean;
+  problems: string[];
+}
+export interface LayoutReply {
+  end_ns: number;
+  work_start_ns: number;
+  work_end_ns: number;
+  steps: StepInfo[];
+  groups: GroupInfo[];
+}
+export interface StepInfo {
+  name: string;
+  start_ns: number;
+  end_ns: number;
+}
+export interface GroupInfo {
+  name: string;
+  note: string;
+  is_device: boolean;
+  activity: CounterTrackInfo | null;
+  tracks: (SliceTrackInfo | CounterTrackInfo)[];
+}
+export interface CounterTrackInfo {
+  type: "counter";
+  id: number;
+  name: string;
+  lanes: number;
+  kind: "bytes" | "percent";
+  hint: string;
+  peak: number;
+}
+export interface SliceTrackInfo {
+  type: "slices";
+  id: number;
+  name: string;
+  lanes: number;
+  kind: EventSource;
+  events: number;
+  is_secondary: boolean;
+}
+export interface ArgumentsReply {
+  arguments: [string, string][];
+}
+/**
+ * What does not apply to this kind of event is left out.
+ */
+export interface EventDetails {
+  track: number;
+  lane: number;
+  start_ns: number;
+  end_ns: number;
+  event: string;
+  name: string;
+  duration_ns: number;
+  kind: string;
+  role: string;
+  step: string | null;
+  links: LinkedEvent[];
+  arrows: [Position, Position][];
+  neighbours: {
+    [k: string]: string;
+  };
+  modules: string[];
+  stack: string[];
+  is_origin_forward?: boolean;
+  inputs?: string[];
+  self_ns?: number | null;
+  device_events?: number;
+  device_ns?: number;
+  launch_delay_ns?: number | null;
+  bytes?: number | null;
+  grid?: number[];
+  block?: number[];
+  occupancy_percent?: number | null;
+}
+export interface LinkedEvent {
+  track: number;
+  lane: number;
+  start_ns: number;
+  end_ns: number;
+  event: string;
+  name: string;
+  duration_ns: number;
+  relation: string;
+  is_cause: boolean;
+}
+/**
+ * Where an event is drawn.
+ */
+export interface Position {
+  track: number;
+  lane: number;
+  start_ns: number;
+  end_ns: number;
+}
+export interface PeersReply {
+  peers: PeerEvent[];
+}
+/**
+ * The same collective on another rank.
+ */
+export interface PeerEvent {
+  track: number;
+  lane: number;
+  start_ns: number;
+  end_ns: number;
+  event: string;
+  name: string;
+  duration_ns: number;
+  worker: string;
+}
+export interface RanksReply {
+  ranks: AlignedRank[];
+  failed: FailedRank[];
+}
+export interface AlignedRank {
+  worker: string;
+  offset_ns: number;
+  method: ClockMethod;
+  matched: number;
+  skew_ns: number | null;
+}
+export interface FailedRank {
+  worker: string;
+  error: string;
+}
+/**
+ * A search gives `before` and `density`. Asking for one of its matches gives `event`.
+ */
+export interface SearchReply {
+  total: number;
+  before?: number;
+  density?: number[];
+  event?: string;
+}
+export interface WindowReply {
+  pixels: number;
+  lanes: (SampledSlices | SampledCounter)[];
+  labels: SliceLabel[];
+}
+export interface SampledSlices {
+  type: "slices";
+  slices: SliceColumns;
+  crowds: CrowdColumns;
+}
+/**
+ * Events that are a pixel wide, or alone in their pixel.
+ */
+export interface SliceColumns {
+  gap_ns: number[];
+  duration_ns: number[];
+  row_step: number[];
+  label: number[];
+}
+/**
+ * Pixels in which several narrower events start. The row and the label are those of the longest.
+ */
+export interface CrowdColumns {
+  pixel_step: number[];
+  count: number[];
+  busy_percent: number[];
+  row_step: number[];
+  label: number[];
+}
+export interface SampledCounter {
+  type: "counter";
+  values: number[];
+}
+export interface SliceLabel {
+  name: string;
+  role: string;
+}
+export interface AlignedReply {
+  path: string;
+  name: string;
+  calls: AlignedCallRow[];
+  operators: AlignedOperatorRow[];
+}
+export interface AlignedCallRow {
+  name: string;
+  status: string;
+  base_host_us: number;
+  new_host_us: number;
+  host_change_us: number;
+  base_device_us: number;
+  new_device_us: number;
+  device_change_us: number;
+  path: string;
+}
+export interface AlignedOperatorRow {
+  name: string;
+  status: string;
+  base_calls: number;
+  new_calls: number;
+  base_host_us: number;
+  new_host_us: number;
+  host_change_us: number;
+  base_device_us: number;
+  new_device_us: number;
+  device_change_us: number;
+}
+export interface KernelSummary {
+  ranking: Ranking;
+  tensor_core_us: number;
+}
+export interface Ranking {
+  entries: Ranked[];
+  total_us: number;
+}
+export interface Ranked {
+  name: string;
+  time_us: number;
+  input_shape: string | null;
+}
+export interface ModuleRow {
+  name: string;
+  path: string;
+  calls: number;
+  operators: number;
+  host_total_us: number;
+  host_self_us: number;
+  device_total_us: number;
+  device_self_us: number;
+  backward_host_us: number;
+  backward_device_us: number;
+  own_host_us?: number;
+  own_device_us?: number;
+  parent?: number;
+  event?: number;
+}
+/**
+ * Those by device time are None for a trace without device work.
+ */
+export interface OperatorRankings {
+  device_self_us: Ranking | null;
+  device_total_us: Ranking | null;
+  host_self_us: Ranking;
+  host_total_us: Ranking;
+}
+export interface PageStackRow {
+  data: StackRow[];
+  total_rows: number;
+}
+export interface StackRow {
+  name: string;
+  input_shape?: string;
+  calls: number;
+  host_self_us: number;
+  host_total_us: number;
+  device_self_us: number;
+  device_total_us: number;
+  tensor_core_eligible: boolean;
+  tensor_core_self_percent: number;
+  tensor_core_total_percent: number;
+  flops_per_s?: number | null;
+  has_call_stack?: boolean;
+  event?: number;
+  call_stack: string;
+}
+export interface PageOperatorRow {
+  data: OperatorRow[];
+  total_rows: number;
+}
+export interface PageCollectiveRow {
+  data: CollectiveRow[];
+  total_rows: number;
+}
+export interface CollectiveRow {
+  name: string;
+  step: string | null;
+  group: string;
+  group_size: number | null;
+  start_us: number;
+  latency_us: number;
+  size_bytes: number | null;
+}
+export interface PageCopyRow {
+  data: CopyRow[];
+  total_rows: number;
+}
+export interface PageGpuStepRow {
+  data: GpuStepRow[];
+  total_rows: number;
+}
+export interface PageKernelRow {
+  data: KernelRow[];
+  total_rows: number;
+}
+export interface PageKernelLaunchRow {
+  data: KernelLaunchRow[];
+  total_rows: number;
+}
+export interface KernelLaunchRow {
+  name: string;
+  uses_tensor_cores: boolean;
+  calls: number;
+  total_us: number;
+  mean_us: number;
+  max_us: number;
+  min_us: number;
+  blocks_per_sm: number | null;
+  occupancy_percent: number | null;
+  event?: number;
+  operator: string | null;
+  grid: string;
+  block: string;
+  registers_per_thread: number | null;
+  shared_memory_bytes: number | null;
+  operator_is_eligible: boolean;
+}
+export interface PageMemoryRow {
+  data: MemoryRow[];
+  total_rows: number;
+}
+export interface MemoryRow {
+  device?: string;
+  name: string;
+  calls: number;
+  increase_bytes: number;
+  self_increase_bytes: number;
+  allocations: number;
+  self_allocations: number;
+  allocated_bytes: number;
+  self_allocated_bytes: number;
+}
+export interface PageBlockRow {
+  data: BlockRow[];
+  total_rows: number;
+}
+export interface BlockRow {
+  device?: string;
+  operator: string;
+  size_bytes: number;
+  allocated_us: number | null;
+  released_us: number | null;
+  lifetime_us: number | null;
+  event?: number;
+}
+export interface PageModuleRow {
+  data: ModuleRow[];
+  total_rows: number;
+}
+export interface PageOccupancyRow {
+  data: OccupancyRow[];
+  total_rows: number;
+}
+export interface PageRooflineRow {
+  data: RooflineRow[];
+  total_rows: number;
+}
+export interface PageStepRow {
+  data: StepRow[];
+  total_rows: number;
+}
+export interface StepRow {
+  step: string;
+  start_us: number;
+  total_us: number;
+  kernel_us: number;
+  memcpy_us: number;
+  memset_us: number;
+  communication_us: number;
+  runtime_us: number;
+  data_loader_us: number;
+  cpu_exec_us: number;
+  other_us: number;
+}
+export interface Rows {
+  AlignedCallRow: AlignedCallRow;
+  AlignedOperatorRow: AlignedOperatorRow;
+  BandwidthRow: BandwidthRow;
+  BlockRow: BlockRow;
+  ChangeRow: ChangeRow;
+  CollectiveRow: CollectiveRow;
+  CopyRow: CopyRow;
+  FamilyRow: FamilyRow;
+  GpuRow: GpuRow;
+  GpuStepRow: GpuStepRow;
+  GpuTimeParts: GpuTimeParts;
+  GpuTotalRow: GpuTotalRow;
+  IdlePlaceRow: IdlePlaceRow;
+  KernelLaunchRow: KernelLaunchRow;
+  KernelRow: KernelRow;
+  MemoryRow: MemoryRow;
+  ModuleRow: ModuleRow;
+  OccupancyRow: OccupancyRow;
+  OnDevice: OnDevice;
+  OperatorRow: OperatorRow;
+  RankCollectiveRow: RankCollectiveRow;
+  RankRow: RankRow;
+  RooflineRow: RooflineRow;
+  StackRow: StackRow;
+  StepRow: StepRow;
+  SyncRow: SyncRow;
+}
+export interface GpuTimeParts {
+  device?: string;
+  compute_us: number;
+  exposed_communication_us: number;
+  exposed_copy_us: number;
+  idle_us: number;
+}
+/**
+ * A page asks for one device's rows. Export gives those of all devices, and says whose each is.
+ */
+export interface OnDevice {
+  device?: string;
+}

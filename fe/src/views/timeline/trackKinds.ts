@@ -1,0 +1,7 @@
+import type { CounterTrackInfo, SampledCounter, SampledSlices, SliceTrackInfo } from "../../api/generated/replies";
+
+export type Track = SliceTrackInfo | CounterTrackInfo;
+
+export const isCounter = (track: Track) => track.type === "counter";
+
+export const valuesOf = (lane: SampledSlices | SampledCounter) => (lane.type === "counter" ? lane.values : []);

@@ -1,0 +1,46 @@
+"""What a rule finds. It is data: other rules may read it, and it becomes prose only at the end."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+
+from torch_tb_profiler.findings.wording import Phrasing, Wording
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The page that shows a cause. The names are those of the page's address."""
+
+    view: str
+    section: str | None = None
+    device: str | None = None
+    group_by: str | None = None
+    op: str | None = None
+    event: str | None = None
+    first_step: str | None = None
+    last_step: str | None = None
+    exp_step: str | None = None
+
+    @classmethod
+    def on_gpu(cls, device: int, section: str) -> "Evidence":
+        return cls("GPU", section=section, device=str(device))
+
+    @classmethod
+    def annotation(cls, name: str) -> "Evidence":
+        return cls("Operator", group_by="Annotation", op=name)
+
+    def page_state(self) -> dict[str, str]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Cause(ABC):
+    saving_ns: float | None
+    """An upper bound, per step. None where time is not the point."""
+    evidence: Evidence
+    claims: tuple[str, ...] = ()
+    """The names of the events that it blames. Names, unlike rows, can be compared with another rank's."""
+    replaces: tuple["Cause", ...] = ()
+    """Causes that earlier rules found, and that this one explains better."""
+
+    @abstractmethod
+    def wording(self, say: Phrasing) -> Wording: ...

@@ -1,0 +1,94 @@
+"""Collectives that no computation hides."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.analysis.ranks.collectives import collectives
+from torch_tb_profiler.analysis.ranks.stragglers import straggler
+from torch_tb_profiler.analysis.ranks.summary import overlap
+from torch_tb_profiler.arrays import sum_by
+from torch_tb_profiler.findings.cause import Cause, Evidence
+from torch_tb_profiler.findings.inspection import Inspection
+from torch_tb_profiler.findings.wording import Phrasing, Wording, code
+from torch_tb_profiler.text import duration, plural, size
+from torch_tb_profiler.trace.meanings import Operation, Tag
+
+_LEAST_SHARE = 0.1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ExposedCommunication(Cause):
+    lost_ns: float
+    wait_ns: float | None
+    """The part in which it waits for other ranks. None without their traces."""
+    collective: str
+    calls_per_step: float
+    bytes_per_step: float
+    is_gradient_sync: bool
+
+    def wording(self, say: Phrasing) -> Wording:
+        amounts = plural(self.calls_per_step, "call")
+        if self.bytes_per_step:
+            amounts += f" and {size(self.bytes_per_step)}"
+        detail = (
+            f"For {say.amount(self.lost_ns)} a collective runs and nothing computes. The most time goes to "
+            f"{code(self.collective)}: {amounts} {say.a_step}."
+        )
+        fix = self._fix_of_transfer()
+        if self.wait_ns is None:
+            detail += " That includes any wait for slower ranks, which only their traces can show."
+        elif 2 * self.wait_ns > self.lost_ns:
+            detail += (
+                f" Of that time, {duration(self.wait_ns)} is waiting for other ranks, and no one rank is steadily last."
+            )
+            fix = "Even out the ranks' work in each step, for example by batching samples of similar length."
+        return Wording("Communication is not hidden behind computation", detail, fix)
+
+    def _fix_of_transfer(self) -> str:
+        if not self.is_gradient_sync:
+            return "Overlap it with computation (`async_op=True`, prefetching), or send fewer and larger messages."
+        return (
+            "Sync less often, by accumulating gradients under `no_sync()` or with a larger batch. Tune `bucket_cap_mb` "
+            "so that more of it overlaps the backward pass. If the gradients are fp32, use `bf16_compress_hook`."
+        )
+
+
+def find(seen: Inspection) -> ExposedCommunication | None:
+    found = collectives(seen.trace)
+    rows = np.flatnonzero(found.is_in(seen.scope))
+    if not len(rows) or not seen.reaches(lost_ns := exposed_ns(seen), _LEAST_SHARE):
+        return None
+    kind = int(sum_by(found.kind[rows], (found.end - found.start)[rows], len(found.kinds)).argmax())
+    own, name = rows[found.kind[rows] == kind], found.kinds[kind].name
+    unavoidable_ns = _unavoidable_ns(seen)
+    is_ddp = bool(seen.trace.tagged(Tag.DISTRIBUTED_DATA_PARALLEL).any())
+    return ExposedCommunication(
+        saving_ns=lost_ns,
+        evidence=Evidence("Distributed"),
+        claims=(name.text,),
+        lost_ns=lost_ns,
+        wait_ns=None if unavoidable_ns is None else lost_ns - unavoidable_ns,
+        collective=name.text,
+        calls_per_step=seen.per_step(len(own)),
+        bytes_per_step=seen.per_step(found.input_bytes[own].clip(0).sum()),
+        is_gradient_sync=is_ddp and name.operation is Operation.ALL_REDUCE,
+    )
+
+
+def exposed_ns(seen: Inspection) -> float:
+    """Per step, without the wait for a straggler, which is that rule's."""
+    time_ns = seen.per_step(overlap(seen.scope).communication_ns.sum())
+    if seen.job and straggler(seen.job) and (unavoidable_ns := _unavoidable_ns(seen)) is not None:
+        return min(time_ns, unavoidable_ns)
+    return time_ns
+
+
+def _unavoidable_ns(seen: Inspection) -> float | None:
+    """What is exposed even on the rank that waits least in each step. None if no ranks can be compared."""
+    if not seen.job or not seen.job.matching.is_matched.any():
+        return None
+    is_communicating = ~np.isnan(seen.job.waiting_ns[..., 0])
+    least_ns = np.where(is_communicating, seen.job.exposed_ns, np.inf).min(axis=0)
+    counted_ns = least_ns[np.isin(seen.job.steps, seen.scope.steps.names) & np.isfinite(least_ns)]
+    return float(counted_ns.mean()) if len(counted_ns) else None

@@ -1,0 +1,43 @@
+"""A GPU job whose tensors travel by way of the CPU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.analysis.ranks.collectives import collectives
+from torch_tb_profiler.findings.cause import Cause, Evidence
+from torch_tb_profiler.findings.inspection import Inspection
+from torch_tb_profiler.findings.rules.exposed_communication import ExposedCommunication, exposed_ns
+from torch_tb_profiler.findings.wording import Phrasing, Wording
+from torch_tb_profiler.trace.meanings import DeviceKind, Operation, Tag
+
+# Below this a gloo collective carries a flag or a metric, not gradients.
+_GRADIENT_BYTES = 100_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GlooOnGpu(Cause):
+    lost_ns: float
+
+    def wording(self, say: Phrasing) -> Wording:
+        return Wording(
+            "A GPU job communicates through gloo",
+            f"Gloo sends tensors by way of the CPU. Nothing computes behind it for {say.amount(self.lost_ns)}.",
+            'Call `init_process_group("nccl")`, which also covers AMD GPUs.',
+        )
+
+
+def find(seen: Inspection) -> GlooOnGpu | None:
+    found = collectives(seen.trace)
+    names = [kind.name for kind in found.kinds]
+    is_gloo = np.array([name.backend == "gloo" and name.operation is not Operation.BARRIER for name in names], bool)
+    rows = np.flatnonzero(is_gloo[found.kind] & found.is_in(seen.scope))
+    is_ddp = seen.trace.tagged(Tag.DISTRIBUTED_DATA_PARALLEL).any()
+    carries_tensors = is_ddp or (found.input_bytes[rows] >= _GRADIENT_BYTES).any()
+    has_kernels = (seen.trace.device.kind == DeviceKind.KERNEL).any()
+    if not (len(rows) and has_kernels and carries_tensors) or found.has_kernel.any():
+        return None
+    lost_ns, exposed = exposed_ns(seen), seen.found(ExposedCommunication)
+    return GlooOnGpu(
+        saving_ns=lost_ns, evidence=Evidence("Distributed"), replaces=(exposed,) if exposed else (), lost_ns=lost_ns
+    )

@@ -1,0 +1,95 @@
+"""The idle time that no other rule speaks of."""
+
+from dataclasses import dataclass
+
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.idle import IdleCause, idle, idle_places
+from torch_tb_profiler.analysis.gpu.utilization import counters
+from torch_tb_profiler.analysis.host.places import Place
+from torch_tb_profiler.findings.cause import Cause, Evidence
+from torch_tb_profiler.findings.inspection import Inspection
+from torch_tb_profiler.findings.rules.launch_bound import DISPATCH_CAUSES, LaunchBound
+from torch_tb_profiler.findings.wording import Phrasing, Wording, code
+from torch_tb_profiler.text import duration
+
+_LEAST_SHARE = 0.25
+_LOW_UTILIZATION = 0.5
+_CAUSES = (
+    *DISPATCH_CAUSES,
+    IdleCause.CPU_OPERATORS,
+    IdleCause.OTHER_GPU,
+    IdleCause.ALLOCATOR,
+    IdleCause.QUEUED,
+    IdleCause.UNKNOWN,
+)
+_FIXES = {
+    IdleCause.ALLOCATOR: "Avoid `empty_cache()`, and try `expandable_segments:True`.",
+    IdleCause.CPU_OPERATORS: "Move that work to the GPU, or into the data loader's workers.",
+    IdleCause.QUEUED: "Launched work is held back. Look for waits between streams, or another process on the GPU.",
+    IdleCause.OTHER_GPU: "The GPUs take turns. Pipeline micro-batches through them, or shard the model with FSDP.",
+    IdleCause.PYTHON: "Move that code out of the step or onto another thread, or give the GPU more work per step.",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LowUtilization(Cause):
+    device: int
+    utilization: float
+    lost_ns: float
+    main_cause: IdleCause
+    place: str
+    """The line or annotation that holds most of the main cause, or empty."""
+    place_ns: float
+    is_single_step: bool
+
+    def wording(self, say: Phrasing) -> Wording:
+        share = f"only {self.utilization:.0%}" if self.utilization >= 0.01 else "under 1%"
+        detail = (
+            f"It idles for {say.amount(self.lost_ns)} that no other finding covers. The largest cause is "
+            f"“{self.main_cause.value}”."
+        )
+        if self.place:
+            detail += f" {duration(self.place_ns)} of that is in {code(self.place)}."
+        fix = _FIXES.get(self.main_cause, "Give the GPU more work per launch, with a larger batch.")
+        if self.is_single_step:
+            fix += " If this is the job's first step, warm up before recording."
+        return Wording(f"GPU {self.device} runs kernels for {share} of the time", detail, fix)
+
+
+def find(seen: Inspection) -> LowUtilization | None:
+    if seen.device is None:
+        return None
+    found, steps = idle(seen.scope, seen.device), seen.scope.steps
+    by_step = counters(seen.trace)[seen.device].utilization.mean(steps.start, steps.end)
+    utilization = seen.per_step((by_step * steps.duration).sum()) / seen.step_ns
+    lost_ns = seen.per_step(found.total_ns(*_CAUSES))
+    if launch_bound := seen.found(LaunchBound):
+        lost_ns -= launch_bound.lost_ns
+    if utilization >= _LOW_UTILIZATION or not seen.reaches(lost_ns, _LEAST_SHARE):
+        return None
+    main_cause = max(_CAUSES, key=found.total_ns)
+    place, place_ns = _main_place(seen.scope, seen.device, main_cause)
+    return LowUtilization(
+        saving_ns=lost_ns,
+        evidence=Evidence.on_gpu(seen.device, "idle"),
+        claims=(place,),
+        device=seen.device,
+        utilization=utilization,
+        lost_ns=lost_ns,
+        main_cause=main_cause,
+        place=place,
+        place_ns=seen.per_step(place_ns),
+        is_single_step=len(steps) == 1,
+    )
+
+
+def _main_place(scope: Scope, device: int, cause: IdleCause) -> tuple[str, int]:
+    """The line, or else the annotation, that holds over a third of this idle time, and how much it holds."""
+    column = list(idle(scope, device).by_cause).index(cause)
+    for place in (Place.SOURCE_LINE, Place.ANNOTATION):
+        found = idle_places(scope, device, place)
+        time_ns = found.time_ns[:, column]
+        if 3 * time_ns[1:].max(initial=0) > time_ns.sum():
+            worst = int(time_ns[1:].argmax()) + 1
+            return found.names[worst], int(time_ns[worst])
+    return "", 0

@@ -1,0 +1,67 @@
+"""Memory that grows from step to step."""
+
+from dataclasses import dataclass
+
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.variation import FEWEST_STEPS
+from torch_tb_profiler.analysis.host.places import Place
+from torch_tb_profiler.analysis.memory.allocations import growers, growth
+from torch_tb_profiler.analysis.memory.blocks import device_name, memory_devices
+from torch_tb_profiler.findings.cause import Cause, Evidence
+from torch_tb_profiler.findings.inspection import Inspection
+from torch_tb_profiler.findings.wording import Phrasing, Wording, code
+from torch_tb_profiler.text import plural, size
+
+_LEAST_GROWTH_BYTES = 256 * 1024
+_STEADY_SHARE = 0.8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MemoryGrowth(Cause):
+    device: str
+    per_step_bytes: float
+    total_bytes: int
+    steps: int
+    origin: list[str]
+    """The annotation, line and operator that allocate most of it, as far as they are known."""
+
+    def wording(self, say: Phrasing) -> Wording:
+        detail = f"It rose by {size(self.total_bytes)} over {plural(self.steps, 'step')}, and was not released."
+        if self.origin:
+            detail += f" It comes from {' > '.join(map(code, self.origin))}."
+        return Wording(
+            f"{self.device} memory grows by {size(self.per_step_bytes)} a step",
+            detail,
+            "Look for a list or a cache that keeps tensors. Store `.item()` or `.detach()` of a loss, since the tensor "
+            "itself keeps its whole graph alive.",
+        )
+
+
+def find(seen: Inspection) -> MemoryGrowth | None:
+    if len(seen.scope.steps) < FEWEST_STEPS:
+        return None
+    return next(filter(None, (_on_device(seen.scope, device) for device in memory_devices(seen.trace))), None)
+
+
+def _on_device(scope: Scope, device: int) -> MemoryGrowth | None:
+    found = growth(scope, device)
+    changes_bytes, per_step_bytes = found.changes_bytes, found.per_step_bytes or 0
+    total_bytes = int(changes_bytes.sum())
+    is_steady = (changes_bytes > per_step_bytes / 2).mean() >= _STEADY_SHARE
+    is_kept = total_bytes > per_step_bytes * len(changes_bytes) / 2
+    if per_step_bytes < _LEAST_GROWTH_BYTES or not (is_steady and is_kept):
+        return None
+    origin = []
+    for place in (Place.ANNOTATION, Place.SOURCE_LINE, Place.OPERATOR):
+        holders = growers(scope, device, place)
+        if holders.names and holders.names[0] and 2 * holders.size_bytes[0] > total_bytes:
+            origin.append(holders.names[0])
+    return MemoryGrowth(
+        saving_ns=None,
+        evidence=Evidence("Memory", device=device_name(device)),
+        device=device_name(device),
+        per_step_bytes=per_step_bytes,
+        total_bytes=total_bytes,
+        steps=len(changes_bytes),
+        origin=origin,
+    )

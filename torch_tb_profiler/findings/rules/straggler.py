@@ -1,0 +1,55 @@
+"""One rank that the others wait for."""
+
+from dataclasses import dataclass
+
+from torch_tb_profiler.analysis.ranks.stragglers import LateRank, straggler
+from torch_tb_profiler.findings.cause import Cause, Evidence
+from torch_tb_profiler.findings.inspection import Inspection
+from torch_tb_profiler.findings.wording import Phrasing, Wording, extra_time
+from torch_tb_profiler.text import duration, listed, plural
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SlowRank(Cause):
+    late: LateRank
+    label: str
+    as_late_labels: list[str]
+
+    def wording(self, say: Phrasing) -> Wording:
+        late = self.late
+        title = f"The other ranks wait for {self.label}"
+        detail = (
+            f"In {late.late_steps} of {plural(late.steps, 'step')}, {self.label} reaches its collectives about "
+            f"{duration(late.delay_ns)} after the others. {extra_time(late.causes, 'on the others')}"
+        )
+        if self.as_late_labels:
+            title += f" and {len(self.as_late_labels)} more"
+            detail += f" About as late, and in need of the same fix: {listed(self.as_late_labels)}."
+        if self.replaces:
+            return Wording(title, detail, self.replaces[0].wording(say).fix)
+        return Wording(
+            title,
+            detail,
+            "Spread that work evenly over the ranks, or take it out of the step. If they all do the same work, check "
+            "that rank's host and GPU for throttling or other jobs.",
+        )
+
+
+def find(seen: Inspection) -> SlowRank | None:
+    if not seen.job or not (late := straggler(seen.job)):
+        return None
+    # On the straggler's own trace another rule may have found the same delay. That one then only lends its fix.
+    is_own_trace = seen.trace.metadata.rank in (None, late.rank)
+    return SlowRank(
+        saving_ns=late.delay_ns,
+        evidence=Evidence("Distributed"),
+        replaces=tuple(other for other in seen.earlier if is_own_trace and _is_same_delay(other, late)),
+        late=late,
+        label=seen.job.label(late.worker),
+        as_late_labels=[seen.job.label(worker) for worker in late.as_late],
+    )
+
+
+def _is_same_delay(other: Cause, late: LateRank) -> bool:
+    is_about_as_long = abs((other.saving_ns or 0) - late.delay_ns) < late.delay_ns / 2
+    return is_about_as_long and any(cost.name in other.claims for cost in late.causes)

@@ -1,0 +1,75 @@
+"""The phrases that several findings share."""
+
+from dataclasses import dataclass
+
+from torch_tb_profiler.analysis.host.costs import CostKind, ExtraCost
+from torch_tb_profiler.text import duration, listed
+
+_LONGEST_NAME = 90
+
+
+@dataclass(frozen=True)
+class Wording:
+    title: str
+    detail: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Phrasing:
+    """Says figures per step or, in a trace without steps, for the whole recording."""
+
+    step_ns: float
+    has_steps: bool
+
+    def amount(self, time_ns: float) -> str:
+        whole = "each step" if self.has_steps else "the recording"
+        return f"{duration(time_ns)} ({time_ns / self.step_ns:.0%}) of {whole}"
+
+    @property
+    def a_step(self) -> str:
+        return "a step" if self.has_steps else "in all"
+
+
+@dataclass(frozen=True)
+class CallSite:
+    """Where the user's program makes a call. Either part may be empty."""
+
+    source_line: str
+    annotation: str
+
+    @property
+    def name(self) -> str:
+        return self.source_line or self.annotation
+
+    @property
+    def phrase(self) -> str:
+        """With a leading space, or empty if nothing is known."""
+        if self.source_line:
+            return f" at {code(self.source_line)}"
+        return f" in {code(self.annotation)}" if self.annotation else ""
+
+
+def code(name: str) -> str:
+    shown = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME // 2]}…{name[-_LONGEST_NAME // 2 :]}"
+    return "`" + shown.replace("`", "'") + "`"
+
+
+def extra_time(costs: list[ExtraCost], compared_with: str) -> str:
+    """Sentences on where a slow rank or step spends its extra time."""
+    if not costs:
+        return "No one annotation or operator explains it."
+    first = costs[0]
+    usual = duration(first.usual_ns) if first.usual_ns else "none"
+    text = f"The extra time is in {_place(first)}: {duration(first.time_ns)} against {usual} {compared_with}."
+    if len(costs) > 1:
+        text += f" It also shows in {_place(costs[-1])}."
+    return text
+
+
+def _place(cost: ExtraCost) -> str:
+    return f"the kernels of {code(cost.name)}" if cost.kind is CostKind.KERNELS else code(cost.name)
+
+
+def steps_named(names: list[str]) -> str:
+    return f"step {names[0]}" if len(names) == 1 else f"steps {listed(names)}"

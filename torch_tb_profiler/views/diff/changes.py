@@ -1,0 +1,132 @@
+"""What changed per step."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import UNSET, Struct, UnsetType
+
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.diff.changes import Subject, changes, step_change
+from torch_tb_profiler.arrays import Mask
+from torch_tb_profiler.views.columns import Column, Row, Unit
+from torch_tb_profiler.views.grid import TextColumn
+from torch_tb_profiler.views.table import Table, table_of
+from torch_tb_profiler.views.units import as_percent, us
+
+Status = Annotated[str, Column(Unit.TEXT, "Status", "`added` or `removed`, if only one of the two profiles has it.")]
+
+
+class ChangeRow(Row, kw_only=True):
+    name: Annotated[str, Column(Unit.NAME, "Name", "The role, module, operator or kernel.")]
+    status: Status
+    change_us: Annotated[
+        float, Column(Unit.US, "Change", "The change in host or device self time per step, whichever is greater.")
+    ]
+    base_calls: Annotated[float | UnsetType, Column(Unit.COUNT, "Base calls", "Calls per step.")] = UNSET
+    new_calls: Annotated[float | UnsetType, Column(Unit.COUNT, "New calls", "Calls per step.")] = UNSET
+    base_us: Annotated[float | UnsetType, Column(Unit.US, "Base time", "A role's time per step.")] = UNSET
+    new_us: Annotated[float | UnsetType, Column(Unit.US, "New time", "A role's time per step.")] = UNSET
+    base_host_us: Annotated[
+        float | UnsetType,
+        Column(
+            Unit.US, "Base host", "Host self time per step. A module's includes its operators and their backward pass."
+        ),
+    ] = UNSET
+    new_host_us: Annotated[
+        float | UnsetType,
+        Column(
+            Unit.US, "New host", "Host self time per step. A module's includes its operators and their backward pass."
+        ),
+    ] = UNSET
+    base_device_us: Annotated[
+        float | UnsetType,
+        Column(Unit.US, "Base device", "Device self time per step. A module's includes its backward pass."),
+    ] = UNSET
+    new_device_us: Annotated[
+        float | UnsetType,
+        Column(Unit.US, "New device", "Device self time per step. A module's includes its backward pass."),
+    ] = UNSET
+
+
+class StepComparison(Struct):
+    """Of the median steps."""
+
+    base_us: float
+    new_us: float
+    change_us: float
+    change_percent: float
+    noise_us: float | None
+    exceeds_noise: bool | None
+    base_steps: int
+    new_steps: int
+    base_median_step: str | None
+    new_median_step: str | None
+
+
+class ChangesBySubject(Struct):
+    role: list[ChangeRow]
+    module: list[ChangeRow]
+    operator: list[ChangeRow]
+    kernel: list[ChangeRow]
+
+
+class DiffSummary(Struct):
+    step: StepComparison
+    changes: ChangesBySubject
+
+
+def change_table(base: Scope, new: Scope, subject: Subject) -> Table[ChangeRow]:
+    """The largest change first. It has only the columns that the subject has figures for."""
+    found = changes(base, new, subject)
+    table = table_of(
+        ChangeRow,
+        name=TextColumn.of(found.names),
+        status=status_column(*found.is_present),
+        change_us=us(found.change_ns),
+    )
+    (base_calls, new_calls), (base_host_us, new_host_us) = found.calls.round(2), us(found.host_ns)
+    if subject is Subject.ROLE:
+        table = table.with_columns(base_us=base_host_us, new_us=new_host_us)
+    else:
+        table = table.with_columns(base_calls=base_calls, new_calls=new_calls)
+    if subject in (Subject.MODULE, Subject.OPERATOR):
+        table = table.with_columns(base_host_us=base_host_us, new_host_us=new_host_us)
+    if subject is Subject.KERNEL or found.device_ns.any():
+        table = table.with_columns(base_device_us=us(found.device_ns[0]), new_device_us=us(found.device_ns[1]))
+    return table[np.argsort(-np.abs(found.change_ns), kind="stable")]
+
+
+def status_column(is_in_base: Mask, is_in_new: Mask) -> TextColumn:
+    return TextColumn(np.select([~is_in_base, ~is_in_new], [1, 2], 0), ["", "added", "removed"])
+
+
+def diff_summary(base: Scope, new: Scope, limit: int) -> DiffSummary:
+    step = step_change(base, new)
+
+    def largest(subject: Subject) -> list[ChangeRow]:
+        return change_table(base, new, subject).head(limit).rows()
+
+    return DiffSummary(
+        StepComparison(
+            base_us=us(step.base_ns),
+            new_us=us(step.new_ns),
+            change_us=us(step.change_ns),
+            change_percent=as_percent(step.share),
+            noise_us=None if step.noise_ns is None else us(step.noise_ns),
+            exceeds_noise=step.exceeds_noise,
+            base_steps=step.base_steps,
+            new_steps=step.new_steps,
+            base_median_step=_median_step(base),
+            new_median_step=_median_step(new),
+        ),
+        ChangesBySubject(
+            role=largest(Subject.ROLE),
+            module=largest(Subject.MODULE),
+            operator=largest(Subject.OPERATOR),
+            kernel=largest(Subject.KERNEL),
+        ),
+    )
+
+
+def _median_step(scope: Scope) -> str | None:
+    return scope.steps.names[scope.steps.median] if scope.steps.are_marked else None

@@ -1,0 +1,112 @@
+"""A job in brief: its straggler, its mean rank, and what limits the comparison."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from torch_tb_profiler.analysis.ranks.job import Job
+from torch_tb_profiler.analysis.ranks.stragglers import LateRank, straggler
+from torch_tb_profiler.text import plural
+from torch_tb_profiler.views.distributed.tables import rank_table
+from torch_tb_profiler.views.units import us
+
+_LISTED = 5
+
+
+class StragglerCost(Struct):
+    kind: str
+    name: str
+    time_us: float
+    usual_us: float
+
+
+class StragglerSummary(Struct):
+    worker: str
+    rank: int | None
+    peer: str
+    as_late: list[str]
+    delay_us: float
+    step_us: float
+    late_steps: int
+    steps: int
+    causes: list[StragglerCost]
+
+
+class JobSummary(Struct):
+    """Times are means over the ranks and steps."""
+
+    ranks: int
+    is_compared: bool
+    straggler: StragglerSummary | None
+    notes: list[str]
+    step_us: float
+    computation_us: float
+    overlap_us: float
+    communication_us: float
+    other_us: float
+
+
+def job_summary(job: Job) -> JobSummary:
+    table, late = rank_table(job), straggler(job)
+
+    def mean_us(key: str) -> float:
+        return round(float(table.numbers(key).mean()), 3)
+
+    return JobSummary(
+        ranks=len(job.ranks),
+        is_compared=bool(job.matching.is_matched.any()),
+        straggler=_straggler(late) if late else None,
+        notes=list(job_notes(job)),
+        step_us=mean_us("step_us"),
+        computation_us=mean_us("computation_us"),
+        overlap_us=mean_us("overlap_us"),
+        communication_us=mean_us("communication_us"),
+        other_us=mean_us("other_us"),
+    )
+
+
+def _straggler(late: LateRank) -> StragglerSummary:
+    return StragglerSummary(
+        worker=late.worker,
+        rank=late.rank,
+        peer=late.peer,
+        as_late=late.as_late,
+        delay_us=us(late.delay_ns),
+        step_us=us(late.step_ns),
+        late_steps=late.late_steps,
+        steps=late.steps,
+        causes=[StragglerCost(cost.kind.value, cost.name, us(cost.time_ns), us(cost.usual_ns)) for cost in late.causes],
+    )
+
+
+def job_notes(job: Job) -> Iterator[str]:
+    """What limits the comparison."""
+    ranks = job.ranks.values()
+    yield from (f"{worker} is left out: {cause}" for worker, cause in list(job.failures.items())[:_LISTED])
+    if len(job.failures) > _LISTED:
+        yield f"So are {plural(len(job.failures) - _LISTED, 'more worker')}."
+    world_size = max(rank.world_size or 0 for rank in ranks)
+    if len(ranks) == 1:
+        yield (
+            "Only one rank's trace is here, so waiting cannot be told from transfer, and bandwidths are lower bounds. "
+            "Record every rank into one folder to compare them."
+        )
+    elif len(ranks) < world_size:
+        present = {rank.rank for rank in ranks}
+        absent = [str(rank) for rank in range(min(world_size, len(ranks) + _LISTED + 1)) if rank not in present]
+        listed = ", ".join(absent if len(absent) <= _LISTED else [*absent[:_LISTED], "…"])
+        yield (
+            f"{len(ranks):,} of {world_size:,} ranks are here (missing: {listed}). Waiting for a missing rank counts "
+            "as transfer, and the straggler may be among those."
+        )
+    if silent := [worker for worker, rank in job.ranks.items() if not len(rank.collectives)]:
+        yield f"No collectives were recorded on {plural(len(silent), 'worker')}, such as {silent[0]}."
+    if incomplete := int((job.matching.is_incomplete & job.is_selected)[job.matching.same.first].sum()):
+        yield (
+            f"Of the collectives, {incomplete:,} could not be found on every rank: counts, steps or sizes differ. "
+            "Their waits are measured among the ranks that have them."
+        )
+    if len(backends := sorted({kind.name.backend for rank in ranks for kind in rank.collectives.kinds} - {""})) > 1:
+        yield f"The job mixes {' and '.join(backends)}. Each backend's collectives are matched on their own."
+    if job.selection.has_window:
+        yield "A time range is on one rank's clock, so it does not apply here. Choose steps instead."

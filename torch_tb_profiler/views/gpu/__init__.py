@@ -1,0 +1,1 @@
+"""The GPU view, one module a section. Everything is for one device."""

@@ -1,0 +1,83 @@
+"""Why a GPU idles, and where in the program."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Struct
+
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.idle import IdleCause, idle, idle_places
+from torch_tb_profiler.analysis.host.places import Place
+from torch_tb_profiler.arrays import NONE
+from torch_tb_profiler.views.columns import Column, OnDevice, Unit
+from torch_tb_profiler.views.grid import TextColumn
+from torch_tb_profiler.views.table import Table, table_of
+from torch_tb_profiler.views.units import percent, us
+
+_DEFINITIONS = {
+    IdleCause.QUEUED: "The next kernel was already launched: the gap is the GPU's own, or a wait for another stream.",
+    IdleCause.DATA_LOADING: "The host was waiting for or loading a batch.",
+    IdleCause.COMPILATION: "The host was in torch.compile.",
+    IdleCause.ALLOCATOR: "The host was in cudaMalloc, cudaFree or the like.",
+    IdleCause.COMMUNICATION: "A collective was running on the CPU, as gloo's do.",
+    IdleCause.SYNC: "A sync had drained the queue, and the host had not yet made up the time that it waited.",
+    IdleCause.OTHER_GPU: "Another GPU of this process was working, as when a model is split over several.",
+    IdleCause.CPU_OPERATORS: "The host was in a long operator that launches nothing.",
+    IdleCause.LAUNCH: "The host was dispatching operators and launching kernels more slowly than the GPU runs them.",
+    IdleCause.PYTHON: "The host was outside any operator: mostly Python code.",
+    IdleCause.UNKNOWN: "The trace has no operators to say. Record it with ProfilerActivity.CPU too.",
+}
+
+
+class IdlePlaceRow(OnDevice, kw_only=True):
+    name: Annotated[
+        str, Column(Unit.NAME, "Place", "The innermost annotation, or Python function outside PyTorch. Empty for none.")
+    ]
+    idle_us: Annotated[
+        float,
+        Column(Unit.US, "Idle", "The GPU's idle time while the main thread was here, and in nothing further inside."),
+    ]
+    percent: Annotated[float, Column(Unit.PERCENT, "Share", "Its share of all idle time.")]
+    main_cause: Annotated[str, Column(Unit.TEXT, "Main cause", "The cause with the most of this idle time.")]
+
+
+class IdleCauseTime(Struct):
+    name: str
+    description: str
+    time_us: float
+
+
+class IdleReply(Struct):
+    idle_us: float
+    steps_us: float
+    steps: int
+    gaps: int
+    longest_gap_us: float
+    causes: list[IdleCauseTime]
+
+
+def idle_reply(scope: Scope, device: int) -> IdleReply:
+    found = idle(scope, device)
+    causes = [IdleCauseTime(cause.value, _DEFINITIONS[cause], us(time.total)) for cause, time in found.by_cause.items()]
+    return IdleReply(
+        idle_us=us(found.gaps.total),
+        steps_us=us(scope.steps.duration.sum()),
+        steps=len(scope.steps),
+        gaps=len(found.gaps),
+        longest_gap_us=us((found.gaps.end - found.gaps.start).max(initial=0)),
+        causes=sorted(causes, key=lambda cause: -cause.time_us),
+    )
+
+
+def idle_table(scope: Scope, device: int, place: Place) -> Table[IdlePlaceRow]:
+    found, causes = idle_places(scope, device, place), [cause.value for cause in idle(scope, device).by_cause]
+    time_ns = found.time_ns.sum(axis=1)
+    main = found.time_ns.argmax(axis=1) if causes else np.full(len(time_ns), NONE)
+    table = table_of(
+        IdlePlaceRow,
+        name=TextColumn.of(found.names),
+        idle_us=us(time_ns),
+        percent=percent(time_ns, np.full(len(time_ns), time_ns.sum())),
+        main_cause=TextColumn(main, causes),
+    )
+    return table[np.flatnonzero(time_ns > 0)].sorted_by("idle_us")

@@ -1,0 +1,103 @@
+"""Where a GPU's time goes, in total, per step and over time."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Struct
+
+from torch_tb_profiler.analysis.core.intervals import StepFunction
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.busy import active_span, busy, family_times
+from torch_tb_profiler.analysis.gpu.launches import launches
+from torch_tb_profiler.analysis.gpu.utilization import counters, events_by_device, gpu_summaries
+from torch_tb_profiler.arrays import Ints
+from torch_tb_profiler.trace.meanings import KernelFamily
+from torch_tb_profiler.views.columns import Column, OnDevice, Row, Unit
+from torch_tb_profiler.views.grid import TextColumn, Values, cells
+from torch_tb_profiler.views.overview import GpuRow, gpu_row
+from torch_tb_profiler.views.table import Table, table_of
+from torch_tb_profiler.views.units import us
+
+_BINS = 300
+_FAMILIES = {family: family.name.capitalize() for family in KernelFamily} | {KernelFamily.GEMM: "GEMM"}
+
+
+class GpuTimeParts(OnDevice, kw_only=True):
+    compute_us: Annotated[float, Column(Unit.US, "Compute", "A compute kernel or a fill is running.")]
+    exposed_communication_us: Annotated[
+        float, Column(Unit.US, "Exposed communication", "A collective's kernel is running, and nothing computes.")
+    ]
+    exposed_copy_us: Annotated[float, Column(Unit.US, "Exposed copies", "A copy is running, and no kernel.")]
+    idle_us: Annotated[float, Column(Unit.US, "Idle", "Nothing is running on this GPU.")]
+
+
+class GpuStepRow(GpuTimeParts, kw_only=True):
+    step: Annotated[str, Column(Unit.TEXT, "Step", "The step's name.")]
+
+
+class GpuTotalRow(GpuTimeParts, kw_only=True):
+    total_us: Annotated[float, Column(Unit.US, "Total", "The sum of the parts.")]
+
+
+class FamilyRow(Row):
+    name: Annotated[str, Column(Unit.TEXT, "Family", "Told by the kernel's name, or else by its operator's.")]
+    calls: Annotated[int, Column(Unit.COUNT, "Kernels", "How many ran.")]
+    time_us: Annotated[float, Column(Unit.US, "Time", "The sum of their times.")]
+
+
+class GpuTimeReply(Struct):
+    devices: list[int]
+    gpu: GpuRow
+    total: GpuTotalRow
+    steps: list[GpuStepRow]
+    families: list[FamilyRow]
+
+
+class CountersReply(Struct):
+    """Means over equal stretches of the selected steps. A counter that the trace cannot give is None."""
+
+    time_us: list[float]
+    utilization_percent: list[float] | None
+    sm_efficiency_percent: list[float] | None
+    occupancy_percent: list[float] | None
+    queue_depth: list[float] | None
+
+
+def _parts(scope: Scope, device: int, start: Ints, end: Ints) -> dict[str, Values]:
+    compute, communication, copy, idle = us(busy(scope.trace, device).parts(start, end)).T
+    return {"compute_us": compute, "exposed_communication_us": communication, "exposed_copy_us": copy, "idle_us": idle}
+
+
+def gpu_step_table(scope: Scope, device: int) -> Table[GpuStepRow]:
+    steps = scope.steps
+    return table_of(GpuStepRow, step=TextColumn.of(steps.names), **_parts(scope, device, steps.start, steps.end))
+
+
+def gpu_time_reply(scope: Scope, device: int) -> GpuTimeReply:
+    start, end = (np.array([time]) for time in active_span(scope, device))
+    [total] = table_of(GpuTotalRow, **_parts(scope, device, start, end), total_us=us(end - start)).rows()
+    family, calls, time_ns = family_times(scope, device)
+    families = table_of(FamilyRow, name=TextColumn.looked_up(family, _FAMILIES), calls=calls, time_us=us(time_ns))
+    return GpuTimeReply(
+        devices=list(events_by_device(scope.trace)),
+        gpu=next(gpu_row(gpu) for gpu in gpu_summaries(scope) if gpu.device.id == device),
+        total=total,
+        steps=gpu_step_table(scope, device).rows(),
+        families=families.sorted_by("time_us").rows(),
+    )
+
+
+def counters_reply(scope: Scope, device: int) -> CountersReply:
+    edges = np.unique(np.linspace(scope.start, scope.end, _BINS + 1).astype(np.int64))
+    found, queue = counters(scope.trace)[device], launches(scope, device).queue
+
+    def binned(counter: StepFunction | None, factor: float) -> list[float] | None:
+        return None if counter is None else cells(np.round(factor * counter.mean(edges[:-1], edges[1:]), 2))
+
+    return CountersReply(
+        time_us=us(edges[:-1]).tolist(),
+        utilization_percent=binned(found.utilization, 100),
+        sm_efficiency_percent=binned(found.sm_efficiency, 100),
+        occupancy_percent=binned(found.occupancy, 100),
+        queue_depth=binned(queue if len(queue.time) else None, 1),
+    )

@@ -1,0 +1,137 @@
+"""Columns of equal length that are searched, sorted and paged before any row becomes Python objects."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from torch_tb_profiler.arrays import NONE, Array, Floats, Ints
+from torch_tb_profiler.errors import UsageError
+from torch_tb_profiler.text import natural_key
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A column of interned text. The id NONE shows as `absent`."""
+
+    ids: Ints
+    texts: Sequence[str]
+    absent: str | None = None
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "TextColumn":
+        return cls(np.arange(len(texts)), texts)
+
+    @classmethod
+    def looked_up(cls, values: Ints, texts: Mapping[Any, str]) -> "TextColumn":
+        return cls.of([texts[value] for value in values.tolist()])
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Ints) -> "TextColumn":
+        return TextColumn(self.ids[rows], self.texts, self.absent)
+
+    def tolist(self) -> list[str | None]:
+        return [self.texts[index] if index >= 0 else self.absent for index in self.ids.tolist()]
+
+    def distinct(self) -> tuple[list[str], Ints]:
+        ids, of_row = np.unique(self.ids, return_inverse=True)
+        return [text or "" for text in TextColumn(ids, self.texts, self.absent).tolist()], of_row
+
+
+Values = Array | TextColumn
+"""A missing number is NaN."""
+
+
+@dataclass(frozen=True)
+class Paging:
+    search: str = ""
+    sort: str | None = None
+    is_descending: bool = True
+    offset: int = 0
+    limit: int | None = None
+
+
+AnyGrid = TypeVar("AnyGrid", bound="Grid")
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: Mapping[str, Values]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def __getitem__(self: AnyGrid, rows: Ints) -> AnyGrid:
+        return replace(self, columns={key: column[rows] for key, column in self.columns.items()})
+
+    def numbers(self, key: str) -> Array:
+        column = self.columns[key]
+        assert not isinstance(column, TextColumn)
+        return column
+
+    def with_columns(self: AnyGrid, **columns: Values) -> AnyGrid:
+        return replace(self, columns={**self.columns, **columns})
+
+    def without(self: AnyGrid, *keys: str) -> AnyGrid:
+        return replace(self, columns={key: column for key, column in self.columns.items() if key not in keys})
+
+    def sorted_by(self: AnyGrid, key: str, is_descending: bool = True) -> AnyGrid:
+        """Ties keep their order, and missing values go last."""
+        if key not in self.columns:
+            raise UsageError(f"sort: there is no column {key!r}")
+        column = self.columns[key]
+        if isinstance(column, TextColumn):
+            texts, of_row = column.distinct()
+            column = np.argsort(sorted(range(len(texts)), key=lambda index: natural_key(texts[index])))[of_row]
+        return self[np.argsort(column * (-1.0 if is_descending else 1.0), kind="stable")]
+
+    def matching(self: AnyGrid, search: str) -> AnyGrid:
+        """The rows that hold every word of `search` in some text column, in any case."""
+        labels = [column.distinct() for column in self.columns.values() if isinstance(column, TextColumn)]
+        is_match = np.ones(len(self), bool)
+        for word in search.lower().split():
+            found = [np.array([word in text.lower() for text in texts], bool)[of_row] for texts, of_row in labels]
+            is_match &= np.logical_or.reduce(found)
+        return self[np.flatnonzero(is_match)]
+
+    def paged(self: AnyGrid, paging: Paging) -> tuple[AnyGrid, int]:
+        """One page, and the number of rows on all pages."""
+        grid = self.matching(paging.search) if paging.search else self
+        if paging.sort:
+            grid = grid.sorted_by(paging.sort, paging.is_descending)
+        return grid[np.arange(len(grid))[paging.offset :][: paging.limit]], len(grid)
+
+    def head(self: AnyGrid, count: int | None) -> AnyGrid:
+        return self[np.arange(len(self))[:count]]
+
+    def holds_whole_numbers(self, key: str) -> bool:
+        """Whether a column is of floats only so that its values can be missing."""
+        return False
+
+    def lists(self) -> list[list[Any]]:
+        columns = (
+            cells(column, int if self.holds_whole_numbers(key) else float) for key, column in self.columns.items()
+        )
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.lists()]
+
+
+def cells(column: Values, number: type = float) -> list[Any]:
+    """NaN becomes None."""
+    if isinstance(column, TextColumn) or column.dtype.kind != "f":
+        return list(column.tolist())
+    return [None if math.isnan(value) else number(value) for value in column.tolist()]
+
+
+def nullable(values: Sequence[float | None]) -> Floats:
+    return np.array(values, np.float64)
+
+
+def nan_for_none(values: Ints) -> Floats:
+    return np.where(values == NONE, np.nan, values)

@@ -1,0 +1,1 @@
+"""The Memory view. Everything is for one device."""

@@ -1,0 +1,125 @@
+"""Every table by name. The Python API, export, the pages and docs/tables.md all take theirs from here."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic
+
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.utilization import events_by_device
+from torch_tb_profiler.analysis.host.modules import module_tag
+from torch_tb_profiler.analysis.host.operators import Grouping
+from torch_tb_profiler.analysis.host.places import Place
+from torch_tb_profiler.analysis.memory.blocks import device_name, memory_devices
+from torch_tb_profiler.analysis.ranks.job import Job
+from torch_tb_profiler.trace.model import Trace
+from torch_tb_profiler.views.distributed.tables import (
+    BandwidthRow,
+    CollectiveRow,
+    RankCollectiveRow,
+    RankRow,
+    bandwidth_table,
+    collective_table,
+    rank_collective_table,
+    rank_table,
+)
+from torch_tb_profiler.views.gpu.idle import IdlePlaceRow, idle_table
+from torch_tb_profiler.views.gpu.occupancy import OccupancyRow, occupancy_table
+from torch_tb_profiler.views.gpu.roofline import RooflineRow, roofline_table
+from torch_tb_profiler.views.gpu.syncs import CopyRow, SyncRow, copy_table, sync_table
+from torch_tb_profiler.views.gpu.time import GpuStepRow, gpu_step_table
+from torch_tb_profiler.views.kernels import KernelLaunchRow, KernelRow, kernel_launch_table, kernel_table
+from torch_tb_profiler.views.memory.tables import BlockRow, MemoryRow, block_table, memory_table
+from torch_tb_profiler.views.modules import ModuleRow, module_table
+from torch_tb_profiler.views.operators import OperatorRow, operator_table
+from torch_tb_profiler.views.overview import StepRow, step_table
+from torch_tb_profiler.views.table import R, Table, on_devices
+
+
+@dataclass(frozen=True)
+class ProfileTable(Generic[R]):
+    row_type: type[R]
+    about: str
+    build: Callable[[Scope], Table[R]]
+
+    def export(self, scope: Scope) -> Table[R]:
+        return self.build(scope).exported()
+
+
+@dataclass(frozen=True)
+class DeviceTable(Generic[R]):
+    row_type: type[R]
+    about: str
+    build: Callable[[Scope, int], Table[R]]
+    devices: Callable[[Trace], Collection[int]] = events_by_device
+
+    def export(self, scope: Scope) -> Table[R]:
+        """All devices' rows. A trace without any such device still gets the columns."""
+        tables = {device_name(device): self.build(scope, device) for device in self.devices(scope.trace)}
+        return on_devices(tables or {"": self.build(scope, 0).head(0)}).exported()
+
+
+@dataclass(frozen=True)
+class JobTable(Generic[R]):
+    row_type: type[R]
+    about: str
+    build: Callable[[Job], Table[R]]
+
+    def export(self, job: Job) -> Table[R]:
+        return self.build(job).exported()
+
+
+PROFILE_TABLES: dict[str, ProfileTable[Any] | DeviceTable[Any]] = {
+    "steps": ProfileTable(StepRow, "Each step's time by role.", step_table),
+    "operators": ProfileTable(
+        OperatorRow, "Calls and time by operator.", partial(operator_table, grouping=Grouping.NAME)
+    ),
+    "operators-by-shape": ProfileTable(
+        OperatorRow,
+        "Calls and time by operator and input shapes.",
+        partial(operator_table, grouping=Grouping.NAME_AND_SHAPE),
+    ),
+    "annotations": ProfileTable(
+        OperatorRow,
+        "Calls and time by `record_function` range and module.",
+        partial(operator_table, grouping=Grouping.ANNOTATION),
+    ),
+    "kernels": ProfileTable(KernelRow, "Calls and time by kernel.", kernel_table),
+    "kernels-by-launch": ProfileTable(
+        KernelLaunchRow, "Calls and time by kernel, operator and launch configuration.", kernel_launch_table
+    ),
+    "modules": ProfileTable(
+        ModuleRow, "The module tree, parents first.", lambda scope: module_table(scope, module_tag(scope.trace))
+    ),
+    "memory": DeviceTable(
+        MemoryRow,
+        "Allocations by operator.",
+        lambda scope, device: memory_table(scope.trace, device, scope.host_window),
+        memory_devices,
+    ),
+    "memory-blocks": DeviceTable(
+        BlockRow,
+        "Each block that is allocated or released in the selection.",
+        lambda scope, device: block_table(scope.trace, device, scope.host_window),
+        memory_devices,
+    ),
+    "collectives": ProfileTable(CollectiveRow, "Each collective that this rank issued.", collective_table),
+    "gpu-time": DeviceTable(GpuStepRow, "Each GPU's time in each step.", gpu_step_table),
+    "idle-by-line": DeviceTable(
+        IdlePlaceRow, "Idle time by Python function.", partial(idle_table, place=Place.SOURCE_LINE)
+    ),
+    "idle-by-annotation": DeviceTable(
+        IdlePlaceRow, "Idle time by annotation.", partial(idle_table, place=Place.ANNOTATION)
+    ),
+    "syncs": DeviceTable(SyncRow, "Calls that block the host, by where they are made.", sync_table),
+    "copies": DeviceTable(CopyRow, "Copies by direction and kind of host memory.", copy_table),
+    "occupancy": DeviceTable(OccupancyRow, "Occupancy by kernel and launch configuration.", occupancy_table),
+    "roofline": DeviceTable(RooflineRow, "Achieved rates by operator and inputs.", roofline_table),
+}
+JOB_TABLES: dict[str, JobTable[Any]] = {
+    "ranks": JobTable(RankRow, "Each rank's mean step.", rank_table),
+    "rank-collectives": JobTable(
+        RankCollectiveRow, "Calls, size and time by worker and collective.", rank_collective_table
+    ),
+    "bandwidth": JobTable(BandwidthRow, "Bandwidth by collective, process group and message size.", bandwidth_table),
+}
