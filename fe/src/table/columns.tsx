@@ -54,8 +54,8 @@ const NUMBERS: Record<string, { format: Format; unit?: string; width: number }> 
   flops_per_s: { format: flopRate, width: 108 },
 };
 const EVENT_SOURCES: Record<string, string> = { host_event: "host", device_event: "device" };
-const LETTER_PX = 7;
-const PADDING_PX = 18;
+const LETTER_PX = 7.6;
+const PADDING_PX = 16;
 
 export function columnsOf<Name extends keyof Rows>(name: Name, look: Look<Rows[Name]> = {}): Column<Rows[Name]>[] {
   const { first = [], hide = [], style } = look;
@@ -70,14 +70,19 @@ export function columnsOf<Name extends keyof Rows>(name: Name, look: Look<Rows[N
 
 function plainColumn<Row>(key: Key<Row>, { unit, title, hint }: Declared): Column<Row> {
   const [number, source] = [NUMBERS[unit], EVENT_SOURCES[unit]];
-  // A title wraps between its words.
-  const titlePx = PADDING_PX + LETTER_PX * Math.max(...title.split(" ").map((word) => word.length));
+  const titlePx = PADDING_PX + LETTER_PX * lettersOnTwoLines(title);
   if (number) return { key, title, hint, ...number, width: Math.max(number.width, titlePx) };
   if (source) return { key, title: "", width: 58, isAction: true, render: (row) => timelineLink(source, row[key]) };
   if (unit === "flag")
     return { key, title, hint, width: titlePx, render: (row) => <span>{row[key] ? "Yes" : "No"}</span> };
   if (unit === "name") return { key, title, hint, grow: 3, render: (row) => nameOr(row[key], ABSENT) };
   return { key, title, hint, grow: 2 };
+}
+
+/** The longer line of a title that wraps once, at the best of its spaces. */
+function lettersOnTwoLines(title: string): number {
+  const breaks = [...title.matchAll(/ /g)].map(({ index }) => Math.max(index, title.length - index - 1));
+  return Math.min(title.length, ...breaks);
 }
 
 export const nameOr = (name: unknown, absent: string) =>

@@ -16,6 +16,7 @@ const LINES: Line[] = [
 const COLUMNS = columnsOf("OccupancyRow", {
   hide: ["is_corrected"],
   style: {
+    name: { grow: 2 },
     total_us: { bar: DEVICE_COLOR },
     achieved_percent: {
       render: (row) => <span>{(row.is_corrected ? "* " : "") + orAbsent(percent, row.achieved_percent)}</span>,
