@@ -1,0 +1,98 @@
+"""Builds a `Trace` from the fragments that the decoders give."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+
+from torch_tb_profiler.arrays import NONE
+from torch_tb_profiler.errors import TraceError
+from torch_tb_profiler.trace.arguments import CALL_DETAILS, MESSAGE_DETAILS, CallArguments, Message
+from torch_tb_profiler.trace.build.device import build_device
+from torch_tb_profiler.trace.build.host import build_frames, build_host, host_rows
+from torch_tb_profiler.trace.build.merge import RawColumns, RawEvents, reorder
+from torch_tb_profiler.trace.build.metadata import read_metadata
+from torch_tb_profiler.trace.build.names import Names, call_stack
+from torch_tb_profiler.trace.build.nest import enclosing, outer_first
+from torch_tb_profiler.trace.decode.contract import Fragment
+from torch_tb_profiler.trace.health import Note
+from torch_tb_profiler.trace.inputs import format_inputs
+from torch_tb_profiler.trace.meanings import HostMemory, MarkKind
+from torch_tb_profiler.trace.model import CPU, CallStack, HostEvents, Marks, MemoryEvents, Trace
+from torch_tb_profiler.trace.raw import RawTable
+
+
+def assemble(fragments: list[Fragment]) -> Trace:
+    """It empties the fragments as it goes."""
+    notes = Counter[Note]()
+    for fragment in fragments:
+        notes.update({Note[name]: count for name, count in fragment.notes.items()})
+    metadata = read_metadata(fragments[0].head, b"".join(part.tail for part in fragments), notes)
+    raw = RawEvents(fragments, notes)
+    names = Names(raw.names)
+
+    frames = build_frames(raw.pop(RawTable.FRAME))
+    rows = host_rows(raw.pop(RawTable.CALL), raw.pop(RawTable.LAUNCH), frames, names.tags)
+    device_rows = raw.pop(RawTable.DEVICE)
+    inputs, rows["inputs"] = raw.parsed(rows["call_detail"], _inputs)
+    call_stacks, rows["call_stack"] = raw.parsed(rows.pop("call_detail"), _call_stack)
+    message_texts = np.concatenate([rows["message"], device_rows["message"]])
+    messages, ids = raw.parsed(message_texts, partial(MESSAGE_DETAILS.parse, Message))
+    rows["message"], device_rows["message"] = np.split(ids, [len(rows["start"])])
+    host = build_host(rows, frames, raw.pop(RawTable.FLOW), names.tags, notes)
+    device, configs = build_device(raw, device_rows, host, rows, names, metadata, notes)
+    host.is_blocking[device.launch[(device.host_memory == HostMemory.PAGEABLE) & (device.launch != NONE)]] = True
+    marks = _build_marks(raw.pop(RawTable.MARK), notes)
+    memory = _build_memory(raw.pop(RawTable.MEMORY), host)
+    if not (len(host) or len(frames) or len(device) or len(memory)):
+        is_cut = notes[Note.TRUNCATED]
+        raise TraceError("it ends before its first event" if is_cut else "it holds no PyTorch Profiler events")
+    return Trace(
+        host=host,
+        frames=frames,
+        device=device,
+        marks=marks,
+        memory=memory,
+        names=raw.names,
+        name_tags=names.tags,
+        bare_names=names.bare(),
+        signatures=names.signatures(),
+        collective_names=names.collectives(host, device),
+        tracks=raw.tracks,
+        inputs=inputs,
+        call_stacks=call_stacks,
+        configs=configs,
+        messages=messages,
+        metadata=metadata,
+        origin_ns=raw.origin_ns,
+        end_ns=raw.end_ns,
+        notes={note.name: int(notes[note]) for note in Note if notes[note]},
+    )
+
+
+def _build_marks(rows: RawColumns, notes: Counter[Note]) -> Marks:
+    notes[Note.UNKNOWN_CATEGORY] += int((rows["kind"] == MarkKind.UNKNOWN).sum())
+    reorder(rows, outer_first(rows["track"], rows["start"], rows["end"], rows["position"]))
+    return Marks(track=rows["track"], start=rows["start"], end=rows["end"], name=rows["name"], address=rows["position"], kind=rows["kind"])
+
+
+def _build_memory(rows: RawColumns, host: HostEvents) -> MemoryEvents:
+    reorder(rows, np.lexsort([rows["position"], rows["start"]]))
+    return MemoryEvents(
+        time=rows["start"],
+        device=np.where(rows["device_type"] == 0, CPU, rows["device_id"].clip(0, 2**31 - 1)).astype(np.int32),
+        size_bytes=rows["size_bytes"],
+        pointer=rows["pointer"],
+        allocated_bytes=rows["allocated_bytes"],
+        reserved_bytes=rows["reserved_bytes"],
+        is_out_of_memory=rows["kind"] == 1,
+        host=enclosing(host, host.nest_start, host.nest_end, rows["track"], rows["start"], rows["start"]),
+    )
+
+
+def _inputs(text: bytes) -> str:
+    return format_inputs(CALL_DETAILS.parse(CallArguments, text))
+
+
+def _call_stack(text: bytes) -> CallStack:
+    return call_stack(CALL_DETAILS.parse(CallArguments, text).call_stack)

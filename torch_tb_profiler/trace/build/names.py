@@ -1,0 +1,82 @@
+"""Classifies each distinct name once, so that no later code has to match one."""
+
+from functools import lru_cache
+from collections.abc import Callable
+
+import numpy as np
+
+from torch_tb_profiler.arrays import NONE, Array, Ints, Mask, take
+from torch_tb_profiler.trace.meanings import CollectiveName, DeviceKind, KernelFamily, Signature, Tag
+from torch_tb_profiler.trace.model import CallStack, DeviceEvents, HostEvents, NameIds
+from torch_tb_profiler.trace.vocabulary import communication, copies, kernels
+from torch_tb_profiler.trace.vocabulary.host import bare_name, tags_of
+from torch_tb_profiler.trace.vocabulary.operators import SIGNATURES
+
+
+class Names:
+    def __init__(self, texts: list[str]) -> None:
+        self.texts = texts
+        self.tags: Ints = np.array([tags_of(text) for text in texts], np.int64)
+
+    def tagged(self, tags: Tag) -> Mask:
+        found: Mask = self.tags & int(tags) != 0
+        return found
+
+    def bare(self) -> dict[int, str]:
+        found = {}
+        for name in np.flatnonzero(self.tags).tolist():
+            if (bare := bare_name(self.texts[name], int(self.tags[name]))) != self.texts[name]:
+                found[name] = bare
+        return found
+
+    def signatures(self) -> dict[int, Signature]:
+        return {name: SIGNATURES[text] for name, text in enumerate(self.texts) if text in SIGNATURES}
+
+    def collectives(self, host: HostEvents, device: DeviceEvents) -> dict[int, CollectiveName]:
+        """Of the collectives' ranges, of communication kernels, and of the operators that launch those."""
+        launchers = device.operator[device.is_communication & (device.operator != NONE)]
+        calls = np.union1d(np.flatnonzero(self.tagged(Tag.COLLECTIVE)), host.name[launchers]).tolist()
+        of_kernels = np.unique(device.name[device.is_communication]).tolist()
+        found = {name: communication.of_kernel(self.texts[name]) for name in of_kernels}
+        return found | {name: communication.of_call(self.texts[name]) for name in calls}
+
+    def device_kinds(self, name: NameIds, recorded_kind: Ints) -> Ints:
+        return np.where(self._each(name, copies.is_copy_kernel, np.bool_), np.uint8(DeviceKind.COPY), recorded_kind)
+
+    def device_columns(self, name: NameIds, kind: Ints, operator_name: NameIds, is_in_collective: Mask) -> dict[str, Array]:
+        """The columns of `DeviceEvents` that names decide."""
+        is_kernel, is_copy = kind == DeviceKind.KERNEL, kind == DeviceKind.COPY
+        is_communication = is_kernel & (is_in_collective | self._each(name, communication.is_communication_kernel, np.bool_))
+        family = self._each(name, kernels.family_of, np.uint8)
+        unknown = np.flatnonzero((family == KernelFamily.OTHER) & (operator_name != NONE))
+        family[unknown] = self._each(operator_name[unknown], kernels.family_of, np.uint8)
+        family[is_communication] = KernelFamily.COMMUNICATION
+        copy_name = np.where(is_copy, name, NONE)
+        return {
+            "family": family,
+            "is_communication": is_communication,
+            "uses_tensor_cores": is_kernel & self._each(name, kernels.uses_tensor_cores, np.bool_),
+            "named_precision": self._each(name, kernels.precision_of, np.uint8),
+            "direction": self._each(copy_name, copies.direction_of, np.uint8),
+            "host_memory": self._each(copy_name, copies.host_memory_of, np.uint8),
+        }
+
+    def _each(self, names: NameIds, classify: Callable[[str], int], dtype: type) -> Array:
+        """`classify` of each of `names`, called once per distinct one. NONE gives 0."""
+        classes: Array = np.zeros(len(self.texts), dtype)
+        for name in np.flatnonzero(np.bincount(names[names != NONE])).tolist():
+            classes[name] = classify(self.texts[name])
+        return take(classes, names, 0)
+
+
+def call_stack(frames: tuple[str, ...]) -> CallStack:
+    tags = [_frame_tags(frame) for frame in frames]
+    return CallStack(
+        frames=frames,
+        module_positions=tuple(position for position, tag in enumerate(tags) if tag & Tag.MODULE),
+        user_line=next((frame for frame, tag in zip(frames, tags, strict=True) if tag & Tag.USER_CODE), ""),
+    )
+
+
+# Stacks share most of their frames.
+_frame_tags = lru_cache(maxsize=4096)(tags_of)
