@@ -55,3 +55,11 @@ def test_the_api_warns(broken_rules, tmp_path):
     with pytest.warns(RuntimeWarning, match="The rule (broken|speechless) failed"):
         findings = profiler.load(loading(7 * MS).write(tmp_path / "trace.json")).findings()
     assert [finding.id for finding in findings] == ["input-pipeline"]
+
+
+def test_a_rule_that_fails_replaces_nothing(broken_rules, monkeypatch):
+    def usurping(seen):
+        return Speechless(saving_ns=1, evidence=Evidence("Overview"), replaces=seen.earlier)
+
+    monkeypatch.setattr(diagnosis, "RULES", [*RULES, Rule("usurper", usurping)])
+    assert [finding.id for finding in diagnosis.diagnose(loading(7 * MS).scope()).findings] == ["input-pipeline"]

@@ -186,7 +186,7 @@ def test_straggler_and_not_exposed_communication_as_well(serve):
 
 
 def test_no_straggler(serve):
-    assert serve(reducing(900), reducing(900, 400, rank=1)).get("findings") == {"findings": [], "failed_rules": []}
+    assert serve(reducing(900), reducing(900, 400, rank=1)).get("findings")["findings"] == []
 
 
 def through_gloo(elements, duration_us):
@@ -259,7 +259,7 @@ def test_recompilation_and_not_slow_step_as_well():
     trace = with_one_long_step(3, 40 * MS, "compile_inner (dynamo_timed)")
     assert savings(trace) == {"recompilation": 8 * MS}
     assert "step 3" in found(trace)["recompilation"].title
-    assert savings(with_one_long_step(0, 40 * MS, "compile_inner (dynamo_timed)")) == {}
+    assert savings(with_one_long_step(0, 40 * MS, "compile_inner (dynamo_timed)")) == {"cold-start": 8 * MS}
 
 
 def test_slow_step():

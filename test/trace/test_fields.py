@@ -77,7 +77,7 @@ def test_a_lost_timestamp_does_not_stretch_the_trace():
     builder.op("first", 0, 10)
     builder.kernel("gemm", 20, 30, launch=1)["ts"] = 0
     trace = builder.trace()
-    assert (len(trace.device), trace.end_ns, trace.notes) == (0, 10_000, {"TIME_ZERO": 1})
+    assert (len(trace.device), trace.end_ns, trace.notes) == (0, 10_000, {"TIME_ZERO": 1, "LOST_KERNELS": 1})
 
 
 def test_a_trace_may_start_at_zero():

@@ -9,14 +9,14 @@ from torch_tb_profiler.api.frames import frame
 from torch_tb_profiler.api.profile import Profile
 from torch_tb_profiler.api.run import Run, load_run
 from torch_tb_profiler.text import duration
-from torch_tb_profiler.views.diff.changes import change_table
+from torch_tb_profiler.views.diff.changes import change_table, diff_warnings
 from torch_tb_profiler.views.units import us
 
 Side = Profile | Run | str | os.PathLike[str]
 
 
 def diff(base: Side, new: Side) -> "Diff":
-    """Compares two profiles, runs or paths. A run stands for its first worker."""
+    """Compares two profiles, runs or paths. A run stands for its default worker."""
 
     def profile(side: Side) -> Profile:
         if isinstance(side, Profile):
@@ -55,6 +55,10 @@ class Diff:
     def is_regression(self, above_percent: float = 0) -> bool:
         """Whether the median step slowed by more than this and by more than the noise, as the command line tests it."""
         return self._step.is_regression(above_percent / 100)
+
+    def notes(self) -> list[str]:
+        """Damage to either trace that affects these figures."""
+        return diff_warnings(*self._scopes)
 
     def roles(self) -> pd.DataFrame:
         return frame(change_table(*self._scopes, Subject.ROLE))

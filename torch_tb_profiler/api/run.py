@@ -13,8 +13,13 @@ from torch_tb_profiler.api.profile import Profile
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.findings.diagnosis import diagnose
 from torch_tb_profiler.findings.finding import Finding
-from torch_tb_profiler.runs.address import ProfileAddress, addresses, directories_at, first_of_each_run
-from torch_tb_profiler.runs.discovery import pick
+from torch_tb_profiler.runs.address import (
+    ProfileAddress,
+    addresses,
+    by_run,
+    directories_at,
+    first_readable,
+)
 from torch_tb_profiler.text import listed, plural
 from torch_tb_profiler.views.distributed.summary import job_notes
 from torch_tb_profiler.views.registry import JOB_TABLES
@@ -33,11 +38,9 @@ def load_run(
     Each rank is summarised on `executor`: local processes by default, any `concurrent.futures.Executor` such as a Dask
     client's `get_executor()`, or the address of a Dask scheduler.
     """
-    found = first_of_each_run(
-        addresses(directories_at(path, executor), None, None, None if span is None else str(span))
-    )
-    if len(found) > 1:
-        raise UsageError(f"{path} holds several runs ({listed([address.run for address in found])}): name one's folder")
+    found = addresses(directories_at(path, executor), None, None, None if span is None else str(span))
+    if len(runs := list(by_run(found))) > 1:
+        raise UsageError(f"{path} holds several runs ({listed(runs)}): name one's folder")
     return Run(replace(found[0], selection=Selection(step_marker=step_marker)))
 
 
@@ -61,13 +64,11 @@ class Run:
 
     @property
     def workers(self) -> list[str]:
-        return list(self._address.ranks)
+        return list(self._address.workers)
 
     def profile(self, worker: str | None = None) -> Profile:
-        """One worker's trace. The default is the first."""
-        if worker is not None:
-            pick(self._address.ranks, worker, "worker")
-        return Profile(replace(self._address, worker=worker or self._address.worker))
+        """One worker's trace. The default is the first rank's that can be read."""
+        return Profile(self._default() if worker is None else self._address.of_worker(worker))
 
     def select(self, *, steps: StepChoice) -> "Run":
         """The same run, narrowed to one step or to the steps (first, last)."""
@@ -93,12 +94,16 @@ class Run:
         return Straggler(worker=found.worker, rank=found.rank, delay_us=us(found.delay_ns), cause=cause)
 
     def findings(self) -> list[Finding]:
-        """The first worker's findings, with those that compare ranks."""
-        return findings_of(diagnose(self._address.scope(), self._address.compared_job()))
+        """The default worker's findings, with those that compare ranks."""
+        address = self._default()
+        return findings_of(diagnose(address.scope(), address.compared_job()))
 
     def notes(self) -> list[str]:
-        """What limits the comparison, such as a missing rank or a file that cannot be read."""
+        """What limits the comparison, such as a missing rank or a damaged file."""
         return list(job_notes(self._address.job()))
+
+    def _default(self) -> ProfileAddress:
+        return first_readable([replace(self._address, worker=worker) for worker in self.workers])
 
     def __repr__(self) -> str:
         return f"<Run {self._address.run!r}, span {self._address.span}: {plural(len(self.workers), 'worker')}>"

@@ -9,7 +9,7 @@ from typing import TypeVar
 from torch_tb_profiler.analysis.core.scope import Selection
 from torch_tb_profiler.cli.terminal import BAD_INPUT, SUCCESS, complain, progress_of
 from torch_tb_profiler.errors import ProfilerError, TraceError
-from torch_tb_profiler.runs.address import ProfileAddress, addresses, directories_at
+from torch_tb_profiler.runs.address import ProfileAddress, addresses, by_run, directories_at, first_readable
 from torch_tb_profiler.views.digest import ProfileName
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ def chosen(options: argparse.Namespace, path: str) -> list[ProfileAddress]:
 
 
 def profile_name(address: ProfileAddress, file: str) -> ProfileName:
-    return ProfileName(address.run, address.worker, address.span, file, workers=len(address.ranks))
+    return ProfileName(address.run, address.worker, address.span, file, workers=len(address.workers))
 
 
 def each(found: list[ProfileAddress], work: Callable[[ProfileAddress], T]) -> tuple[list[T], int]:
@@ -84,3 +84,10 @@ def each(found: list[ProfileAddress], work: Callable[[ProfileAddress], T]) -> tu
     for problem in problems:
         complain(problem)
     return results, BAD_INPUT if problems else SUCCESS
+
+
+def each_run(found: list[ProfileAddress], work: Callable[[ProfileAddress], T]) -> tuple[list[T], int]:
+    """Like `each`, on every run's first trace that can be read."""
+    runs = by_run(found)
+    firsts = [choices[0] for choices in runs.values()]
+    return each(firsts, lambda first: work(first_readable(runs[first.run], complain)))

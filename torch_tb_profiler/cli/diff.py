@@ -26,9 +26,8 @@ from torch_tb_profiler.cli.terminal import (
     write,
 )
 from torch_tb_profiler.errors import UsageError
-from torch_tb_profiler.runs.address import ProfileAddress, first_of_each_run
+from torch_tb_profiler.runs.address import Choices, ProfileAddress, by_run, first_readable
 from torch_tb_profiler.views.diff.changes import ChangeRow, ChangesBySubject, StepComparison, diff_summary
-from torch_tb_profiler.views.health import health_notes
 
 HELP = "compare two profiles per step, and fail on a regression"
 EXAMPLES = ["logs/before logs/after", "logs/main logs/branch --fail-above 5% --markdown"]
@@ -76,9 +75,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    pairs = _paired(*(first_of_each_run(chosen(options, path)) for path in (options.base, options.new)))
-    with progress_of(*(address.directories for address in pairs[0])):
-        results = [_compared(*pair, options.fail_above, options.top) for pair in pairs]
+    base, new = chosen(options, options.base), chosen(options, options.new)
+    with progress_of(base[0].directories, new[0].directories):
+        runs = _paired(by_run(base), by_run(new))
+        results = [_compared(*_same_worker(*pair), options.fail_above, options.top) for pair in runs]
     if options.json:
         write(as_json({"diffs": results}))
     elif options.markdown:
@@ -88,27 +88,31 @@ def run(options: argparse.Namespace) -> int:
     return REGRESSION if any(result.verdict == "regression" for result in results) else SUCCESS
 
 
-def _paired(base: list[ProfileAddress], new: list[ProfileAddress]) -> list[tuple[ProfileAddress, ProfileAddress]]:
+def _paired(base: dict[str, Choices], new: dict[str, Choices]) -> list[tuple[Choices, Choices]]:
     if len(base) == len(new) == 1:
-        return [(base[0], new[0])]
-    before, after = ({address.run: address for address in side} for side in (base, new))
-    if not (pairs := [(address, after[name]) for name, address in before.items() if name in after]):
+        return list(zip(base.values(), new.values(), strict=True))
+    if not (pairs := [(choices, new[name]) for name, choices in base.items() if name in new]):
         raise UsageError("the two paths have no run of the same name; give each one's run folder or file")
-    for name in sorted(before.keys() ^ after.keys()):
+    for name in sorted(base.keys() ^ new.keys()):
         complain(f"the run {name!r} is on one side only, and is left out")
     return pairs
+
+
+def _same_worker(base: Choices, new: Choices) -> tuple[ProfileAddress, ProfileAddress]:
+    """Where one side must pass over a worker, the other follows if it can: ranks may do different work."""
+    before, after = (first_readable(choices, complain) for choices in (base, new))
+    if after is not new[0]:
+        before = first_readable([*(address for address in base if address.worker == after.worker), before])
+    elif before is not base[0]:
+        after = first_readable([*(address for address in new if address.worker == before.worker), after])
+    return before, after
 
 
 def _compared(base: ProfileAddress, new: ProfileAddress, fail_above_percent: float | None, top: int) -> Comparison:
     base_scope, new_scope = base.scope(), new.scope()
     step, summary = step_change(base_scope, new_scope), diff_summary(base_scope, new_scope, top)
     verdict = _verdict(step, fail_above_percent)
-    warnings = [
-        f"In the {side} trace: {note.sentences}"
-        for side, scope in (("base", base_scope), ("new", new_scope))
-        for note in health_notes(scope)
-        if note.affects_figures
-    ]
+    warnings = list(summary.warnings)
     if fail_above_percent and verdict == "within-noise" and 100 * step.share > fail_above_percent:
         warnings.append(
             "The change is over the limit, but the steps vary too much to be sure of it. Record steadier steps."

@@ -7,8 +7,10 @@ import re
 from typing import Any
 
 from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each
-from torch_tb_profiler.cli.terminal import as_json, printable, write
+from torch_tb_profiler.cli.terminal import as_json, complain, printable, write
 from torch_tb_profiler.runs.address import ProfileAddress
+from torch_tb_profiler.views.distributed.summary import job_warnings
+from torch_tb_profiler.views.health import warnings_about
 from torch_tb_profiler.views.registry import JOB_TABLES, PROFILE_TABLES
 from torch_tb_profiler.views.table import Table
 
@@ -34,16 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     found, is_across_ranks = chosen(options, options.path), options.table in JOB_TABLES
     if is_across_ranks:
-        found = list({(address.run, address.span): address for address in found}.values())
+        first_workers: dict[tuple[str, str], ProfileAddress] = {}
+        for address in found:
+            first_workers.setdefault((address.run, address.span), address)
+        found = list(first_workers.values())
 
     def tabled(address: ProfileAddress) -> tuple[dict[str, str], Table[Any]]:
         """With several traces, each row says which it is from."""
         if is_across_ranks:
             origin = {"run": address.run, "span": address.span}
-            table = JOB_TABLES[options.table].export(address.job())
+            table, warnings = JOB_TABLES[options.table].export(job := address.job()), list(job_warnings(job))
         else:
             origin = {"run": address.run, "worker": address.worker, "span": address.span}
-            table = PROFILE_TABLES[options.table].export(address.scope())
+            table = PROFILE_TABLES[options.table].export(scope := address.scope())
+            warnings = warnings_about(address.file.location, scope.trace)
+        for warning in warnings:
+            complain(warning)
         return origin if len(found) > 1 else {}, table
 
     parts, status = each(found, tabled)

@@ -8,9 +8,9 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, bounded, chosen, each, profile_name
+from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, bounded, chosen, each_run, profile_name
 from torch_tb_profiler.cli.terminal import as_json, grid, plain, show, time_text, with_code, write
-from torch_tb_profiler.runs.address import ProfileAddress, first_of_each_run
+from torch_tb_profiler.runs.address import ProfileAddress
 from torch_tb_profiler.text import plural
 from torch_tb_profiler.views.digest import RunSummary, run_summary
 from torch_tb_profiler.views.kernels import KernelRow
@@ -37,7 +37,7 @@ def run(options: argparse.Namespace) -> int:
         name = profile_name(address, address.file.location)
         return run_summary(name, address.scope(), address.compared_job(), options.top)
 
-    summaries, status = each(first_of_each_run(chosen(options, options.path)), summarised)
+    summaries, status = each_run(chosen(options, options.path), summarised)
     if options.json:
         write(as_json({"runs": summaries}))
     else:
@@ -49,6 +49,7 @@ def _screen(summary: RunSummary) -> Iterator[RenderableType]:
     step = summary.step_time
     others = f" of {summary.workers:,} workers" if summary.workers > 1 else ""
     yield plain(f"{summary.run}: {summary.worker}{others}, span {summary.span}", "bold underline")
+    yield from (plain(note.sentences, "yellow") for note in summary.health if note.affects_figures)
     if step.are_marked:
         spread = f"median {time_text(step.median_us)}, {time_text(step.min_us)} to {time_text(step.max_us)}"
         yield plain(f"A step takes {time_text(step.mean_us)} ({plural(step.steps, 'step')}; {spread})")
@@ -61,7 +62,7 @@ def _screen(summary: RunSummary) -> Iterator[RenderableType]:
         yield from ("", _operators(summary.operators, has_gpu=bool(summary.gpus)))
     if summary.kernels:
         yield from ("", _kernels(summary.kernels))
-    notes = [note.sentences for note in summary.health]
+    notes = [note.sentences for note in summary.health if not note.affects_figures]
     if summary.distributed:
         notes += summary.distributed.notes
     if notes:
@@ -91,8 +92,9 @@ def _gpu(gpu: GpuRow) -> RenderableType:
 
 def _findings(summary: RunSummary) -> Iterator[RenderableType]:
     yield Text("\nWhat to fix first", "bold")
-    yield from (Padding(plain(failed.message, "yellow"), (0, 0, 0, 2)) for failed in summary.failed_rules)
-    if not (summary.findings or summary.failed_rules):
+    caveats = [*summary.caveats, *(failed.message for failed in summary.failed_rules)]
+    yield from (Padding(plain(caveat, "yellow"), (0, 0, 0, 2)) for caveat in caveats)
+    if not (summary.findings or caveats):
         yield Text("  No rule found anything worth fixing.")
     for number, finding in enumerate(summary.findings, 1):
         saving = f"; saves up to {time_text(finding.saving_us)} a step" if finding.saving_us else ""

@@ -6,14 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.setup import setup_of
+from torch_tb_profiler.analysis.core.soundness import sound
 from torch_tb_profiler.analysis.core.variation import usual
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.errors import ProfilerError
 from torch_tb_profiler.findings.cause import Cause
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.findings.inspection import Inspection
-from torch_tb_profiler.findings.registry import RULES, Rule
+from torch_tb_profiler.findings.registry import RULES, Rule, Sees
 from torch_tb_profiler.findings.wording import Phrasing
+from torch_tb_profiler.text import listed
 
 logger = logging.getLogger("torch_tb_profiler")
 
@@ -30,30 +33,39 @@ class Diagnosis:
     findings: list[Finding]
     """The largest saving first, and those without one last."""
     failed_rules: list[FailedRule]
+    caveats: list[str]
+    """What the rules could not look at. With any, no finding does not mean that all is well."""
 
 
 def diagnose(scope: Scope, job: Job | None = None) -> Diagnosis:
     """`job` adds the rules that compare ranks. A rule that fails costs only its own finding."""
-    all_steps = scope.in_steps()
-    usual_steps = usual(all_steps)
-    found: dict[Cause, tuple[Rule, Inspection]] = {}
+    sound_steps = sound(scope.in_steps())
+    scopes = {Sees.ALL: scope.in_steps(), Sees.SOUND: sound_steps, Sees.USUAL: sound_steps and usual(sound_steps)}
+    found: dict[Cause, Finding] = {}
     failed: list[FailedRule] = []
     for rule in RULES:
-        seen = Inspection(scope, all_steps if rule.sees_slow_steps else usual_steps, job, earlier=tuple(found))
+        if (steps := scopes[rule.sees]) is None:
+            continue
+        seen = Inspection(scope, steps, job, earlier=tuple(found))
         with _noting_failure(rule, failed):
             if cause := rule.find(seen):
-                found = {other: source for other, source in found.items() if other not in cause.replaces}
-                found[cause] = rule, seen
+                found[cause] = _finding(rule, cause, seen)
+                found = {other: finding for other, finding in found.items() if other not in cause.replaces}
+    findings = sorted(found.values(), key=lambda finding: -(finding.saving_us or 0))
+    return Diagnosis(findings, failed, list(_caveats(scope, sound_steps, job)))
 
-    findings = []
-    for cause, (rule, seen) in found.items():
-        with _noting_failure(rule, failed):
-            findings.append(_finding(rule, cause, seen))
-    return Diagnosis(sorted(findings, key=lambda finding: -(finding.saving_us or 0)), failed)
+
+def _caveats(scope: Scope, sound_steps: Scope | None, job: Job | None) -> Iterator[str]:
+    if sound_steps is None:
+        yield "This recording does not show the device at its usual work, so most rules had nothing to judge."
+    elif left_out := len(scope.steps) - len(sound_steps.steps):
+        yield f"The rules leave out {left_out} of {len(scope.steps)} steps, which do not show the device's usual work."
+    if job and (workers := [*job.failures, *job.damaged_workers]):
+        yield (f"Findings that compare ranks may be wrong or missing. Damaged or unreadable traces: {listed(workers)}.")
 
 
 def _finding(rule: Rule, cause: Cause, seen: Inspection) -> Finding:
-    words = cause.wording(Phrasing(seen.step_ns, has_steps=seen.scope.steps.are_marked))
+    words = cause.wording(Phrasing(seen.step_ns, has_steps=seen.scope.steps.are_marked, setup=setup_of(seen.trace)))
     saving_us = None if cause.saving_ns is None else round(min(cause.saving_ns, seen.step_ns)) / 1000
     return Finding(rule.id, words.title, words.detail, words.fix, saving_us, cause.evidence.page_state())
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from torch_tb_profiler.findings.cause import Cause
 from torch_tb_profiler.findings.inspection import Inspection
 from torch_tb_profiler.findings.rules import (
+    cold_start,
     data_parallel,
     exposed_communication,
     gloo_on_gpu,
@@ -24,20 +26,30 @@ from torch_tb_profiler.findings.rules import (
 )
 
 
+class Sees(Enum):
+    """The steps that a rule looks at."""
+
+    ALL = auto()
+    SOUND = auto()
+    """Without those that capture a graph, or whose kernels were lost or garbled."""
+    USUAL = auto()
+    """Also without rare slow steps, so that they do not skew the means."""
+
+
 @dataclass(frozen=True)
 class Rule:
     id: str
     find: Callable[[Inspection], Cause | None]
-    sees_slow_steps: bool = False
-    """Otherwise rare slow steps are left out, so that they do not skew the means."""
+    sees: Sees = Sees.USUAL
 
 
 # They run in this order, and each sees the causes that those before it found.
 RULES = [
-    Rule("input-pipeline", input_pipeline.find, sees_slow_steps=True),
-    Rule("memory-pressure", memory_pressure.find, sees_slow_steps=True),
-    Rule("memory-growth", memory_growth.find, sees_slow_steps=True),
-    Rule("recompilation", recompilation.find, sees_slow_steps=True),
+    Rule("cold-start", cold_start.find, Sees.SOUND),
+    Rule("input-pipeline", input_pipeline.find, Sees.SOUND),
+    Rule("memory-pressure", memory_pressure.find, Sees.ALL),
+    Rule("memory-growth", memory_growth.find, Sees.ALL),
+    Rule("recompilation", recompilation.find, Sees.ALL),
     Rule("host-sync", host_sync.find),
     Rule("pageable-copy", pageable_copy.find),
     Rule("launch-bound", launch_bound.find),
@@ -46,7 +58,7 @@ RULES = [
     Rule("mixed-precision", mixed_precision.find),
     Rule("exposed-communication", exposed_communication.find),
     Rule("gloo-on-gpu", gloo_on_gpu.find),
-    Rule("data-parallel", data_parallel.find),
-    Rule("straggler", straggler.find, sees_slow_steps=True),
-    Rule("slow-step", slow_step.find, sees_slow_steps=True),
+    Rule("data-parallel", data_parallel.find, Sees.ALL),
+    Rule("straggler", straggler.find, Sees.SOUND),
+    Rule("slow-step", slow_step.find, Sees.SOUND),
 ]

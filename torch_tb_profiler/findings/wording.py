@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from torch_tb_profiler.analysis.core.setup import Setup
 from torch_tb_profiler.analysis.host.costs import CostKind, ExtraCost
 from torch_tb_profiler.text import duration, listed
 
@@ -17,10 +18,11 @@ class Wording:
 
 @dataclass(frozen=True)
 class Phrasing:
-    """Says figures per step or, in a trace without steps, for the whole recording."""
+    """What wording depends on: the step, if the trace has any, and what the program runs on and already does."""
 
     step_ns: float
     has_steps: bool
+    setup: Setup
 
     def amount(self, time_ns: float) -> str:
         whole = "each step" if self.has_steps else "the recording"
@@ -73,3 +75,8 @@ def _place(cost: ExtraCost) -> str:
 
 def steps_named(names: list[str]) -> str:
     return f"step {names[0]}" if len(names) == 1 else f"steps {listed(names)}"
+
+
+def any_of(options: list[str]) -> str:
+    """Such as "a, b, or c"."""
+    return " or ".join(options) if len(options) < 3 else f"{', '.join(options[:-1])}, or {options[-1]}"

@@ -1,17 +1,20 @@
 """One trace in its run, as the routes, the Python API and the command line all address it."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torch_tb_profiler.analysis.core.scope import Scope, Selection, select
 from torch_tb_profiler.analysis.ranks.collectives import collectives
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.errors import NotFoundError, TraceError
 from torch_tb_profiler.runs.directories import LogDirectories
-from torch_tb_profiler.runs.discovery import Root, ranks_of
+from torch_tb_profiler.runs.discovery import Root
+from torch_tb_profiler.runs.naming import is_beside_the_job
 from torch_tb_profiler.runs.storage import File, normalised
+from torch_tb_profiler.runs.workers import as_named, files_of_span, listed_names, pick, ranks_among
 from torch_tb_profiler.text import listed
 
 
@@ -28,20 +31,36 @@ class ProfileAddress:
         return self.directories.catalog().file(self.run, self.worker, self.span)
 
     @property
-    def ranks(self) -> dict[str, File]:
-        return ranks_of(self.directories.catalog().run(self.run), self.span)
+    def workers(self) -> dict[str, File]:
+        """Every worker's file of this span."""
+        return files_of_span(self.directories.catalog().run(self.run), self.span)
+
+    def as_listed(self) -> "ProfileAddress":
+        worker, span = listed_names(self.directories.catalog().run(self.run), self.worker, self.span)
+        return replace(self, worker=worker, span=span)
+
+    def of_worker(self, worker: str) -> "ProfileAddress":
+        if worker in self.workers:
+            return replace(self, worker=worker)
+        run = self.directories.catalog().run(self.run)
+        renamed = {name: spans for name, spans in as_named(run).items() if name not in run}
+        return replace(self, worker=worker, span=next(iter(pick(renamed, worker, "worker")))).as_listed()
 
     def scope(self) -> Scope:
         """Waits for the trace to load."""
         return select(self.directories.store.open(self.file), self.selection)
 
     def job(self) -> Job:
-        """Waits for every worker of the span."""
-        return self.directories.summaries.job(self.ranks, self.selection)
+        """Waits for every rank of the span."""
+        return self.directories.summaries.job(ranks_among(self.workers), self.selection, self.worker)
 
     def compared_job(self) -> Job | None:
         """None where there is nothing to compare, so that unrelated traces in one folder are not all loaded."""
-        return self.job() if len(self.ranks) > 1 and len(collectives(self.scope().trace)) else None
+        ranks = ranks_among(self.workers)
+        return self.job() if len(ranks) > 1 and self.worker in ranks and len(collectives(self.scope().trace)) else None
+
+
+Choices = list[ProfileAddress]
 
 
 def directories_at(path: str | os.PathLike[str], executor: Executor | str | None = None) -> LogDirectories:
@@ -55,25 +74,24 @@ def directories_at(path: str | os.PathLike[str], executor: Executor | str | None
     return directories
 
 
-def addresses(
-    directories: LogDirectories, run: str | None, worker: str | None, span: str | None
-) -> list[ProfileAddress]:
-    """Every trace that has the given names, in natural order."""
+def addresses(directories: LogDirectories, run: str | None, worker: str | None, span: str | None) -> Choices:
+    """Every trace that has the given names, in the order in which they are listed."""
     runs = directories.catalog().runs
+    is_listed = any(
+        worker in (None, name) and span in (None, *spans) for files in runs.values() for name, spans in files.items()
+    )
     found = [
         ProfileAddress(directories, run_name, worker_name, span_name)
-        for run_name, workers in runs.items()
-        for worker_name, spans in workers.items()
+        for run_name, files in runs.items()
+        for worker_name, spans in (files if is_listed else as_named(files)).items()
         for span_name in spans
     ]
     found = _only(found, "run", run, lambda address: address.run)
     found = _only(found, "worker", worker, lambda address: address.worker)
-    return _only(found, "span", span, lambda address: address.span)
+    return [address.as_listed() for address in _only(found, "span", span, lambda address: address.span)]
 
 
-def _only(
-    found: list[ProfileAddress], parameter: str, wanted: str | None, name_of: Callable[[ProfileAddress], str]
-) -> list[ProfileAddress]:
+def _only(found: Choices, parameter: str, wanted: str | None, name_of: Callable[[ProfileAddress], str]) -> Choices:
     if wanted is None:
         return found
     if not (matching := [address for address in found if name_of(address) == wanted]):
@@ -82,8 +100,24 @@ def _only(
     return matching
 
 
-def first_of_each_run(found: list[ProfileAddress]) -> list[ProfileAddress]:
-    first: dict[str, ProfileAddress] = {}
+def by_run(found: Choices) -> dict[str, Choices]:
+    runs = defaultdict(list)
     for address in found:
-        first.setdefault(address.run, address)
-    return list(first.values())
+        runs[address.run].append(address)
+    return runs
+
+
+def first_readable(choices: Choices, on_error: Callable[[TraceError], None] = lambda error: None) -> ProfileAddress:
+    """Waits for it to load. `on_error` hears of those passed over. If all fail, the first error is raised."""
+    errors = []
+    ranks = [address for address in choices if not is_beside_the_job(address.worker)]
+    for address in ranks or choices:
+        try:
+            address.directories.store.open(address.file)
+        except TraceError as error:
+            errors.append(error)
+        else:
+            for passed_over in errors:
+                on_error(passed_over)
+            return address
+    raise errors[0]

@@ -1,26 +1,23 @@
-"""Finds the runs, workers and spans below log directories. A run is a folder that directly holds traces."""
+"""Finds the runs below log directories. A run is a folder that directly holds traces."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TypeVar
 
 from torch_tb_profiler import settings
-from torch_tb_profiler.errors import NotFoundError, ProfilerError, TraceError, UnavailableError
-from torch_tb_profiler.runs.naming import is_trace_name, parse_name
+from torch_tb_profiler.errors import ProfilerError, TraceError, UnavailableError
+from torch_tb_profiler.runs.naming import is_trace_name
 from torch_tb_profiler.runs.storage import File, file_at, is_url, json_files, normalised, reading
+from torch_tb_profiler.runs.workers import RunFiles, grouped, pick, printable_name, spans_by_name
 from torch_tb_profiler.text import natural_key
 from torch_tb_profiler.trace.load import looks_like_trace
 
 T = TypeVar("T")
-RunFiles = dict[str, dict[str, File]]
-"""Files by worker and span."""
-
-ALL_WORKERS = "All"
 _SNIFF_REQUEST_BYTES = 256 * 1024
 
 
@@ -50,26 +47,11 @@ class Catalog:
         return pick(self.runs, name, parameter)
 
     def file(self, run: str, worker: str, span: str, prefix: str = "") -> File:
-        return pick(pick(self.run(run, f"{prefix}run"), worker, f"{prefix}worker"), span, f"{prefix}span")
+        workers = self.run(run, f"{prefix}run")
+        return pick(spans_by_name(workers, worker, f"{prefix}worker"), span, f"{prefix}span")
 
     def files(self) -> list[File]:
         return [file for run in self.runs.values() for spans in run.values() for file in spans.values()]
-
-
-def pick(choices: Mapping[str, T], name: str, parameter: str) -> T:
-    if name not in choices:
-        raise NotFoundError(f"{parameter}: there is none named {name!r}")
-    return choices[name]
-
-
-def spans_of(run: RunFiles) -> list[str]:
-    return sorted({span for spans in run.values() for span in spans}, key=natural_key)
-
-
-def ranks_of(run: RunFiles, span: str) -> dict[str, File]:
-    """Every worker's file of one span."""
-    pick(dict.fromkeys(spans_of(run)), span, "span")
-    return {worker: spans[span] for worker, spans in run.items() if span in spans}
 
 
 @dataclass(frozen=True)
@@ -98,15 +80,15 @@ class Scanner:
         runs: dict[str, RunFiles] = {}
         for root, listing in self._listings.items():
             for folder, run in listing.runs.items():
-                name = _printable("/".join(filter(None, [root.name, folder])) or _base_name(root.location))
-                runs[_printable(f"{root.location}/{folder}").rstrip("/") if name in runs else name] = run
+                name = printable_name("/".join(filter(None, [root.name, folder])) or _base_name(root.location))
+                runs[printable_name(f"{root.location}/{folder}").rstrip("/") if name in runs else name] = run
         return Catalog(_sorted(runs), [listing.problem for listing in self._listings.values() if listing.problem])
 
 
 def _list(location: str, known: dict[File, bool]) -> _Listing:
     may_be_file = location.endswith((".json", ".gz")) or not is_url(location)
     if may_be_file and (single := file_at(location)):
-        return _Listing({"": _grouped([single])})
+        return _Listing({"": grouped([single])})
     found = list(islice(json_files(location), settings.MAX_FILES.get() + 1))
     if len(found) > settings.MAX_FILES.get():
         raise TraceError(f"{location}: {settings.MAX_FILES.refusal('it holds too many JSON files')}")
@@ -116,7 +98,7 @@ def _list(location: str, known: dict[File, bool]) -> _Listing:
             is_trace[file] = known[file] if file in known else _is_trace(file)
         if is_trace.get(file):
             folders[folder].append(file)
-    return _Listing({folder: _grouped(files) for folder, files in folders.items()}, is_trace)
+    return _Listing({folder: grouped(files) for folder, files in folders.items()}, is_trace)
 
 
 def _is_trace(file: File) -> bool:
@@ -128,31 +110,9 @@ def _is_trace(file: File) -> bool:
         return looks_like_trace(read)
 
 
-def _grouped(files: list[File]) -> RunFiles:
-    """A worker's spans are numbered in order. A capture has the same number on every worker."""
-    named = [(parse_name(_printable(file.name)), file) for file in files]
-    named.sort(key=lambda pair: (natural_key(pair[0].order), pair[1].name))
-    numbers: dict[str | None, dict[str, int]] = defaultdict(dict)
-    run: RunFiles = defaultdict(dict)
-    for name, file in named:
-        orders = numbers[None if name.is_order_shared else name.worker]
-        span = first_choice = str(orders.setdefault(name.order, len(orders) + 1)) if name.order else "default"
-        # An unpacked copy beside its original must not shift the later spans against the other ranks'.
-        copy = 1
-        while span in run[name.worker]:
-            span = f"{first_choice} ({(copy := copy + 1)})"
-        run[name.worker][span] = file
-    return _sorted({worker: _sorted(spans) for worker, spans in run.items()})
-
-
 def _sorted(items: dict[str, T]) -> dict[str, T]:
     return {name: items[name] for name in sorted(items, key=natural_key)}
 
 
 def _base_name(location: str) -> str:
     return re.split(r"[/\\]", location)[-1] or location
-
-
-def _printable(name: str) -> str:
-    """File names need not be valid UTF-8, but replies must be."""
-    return name.encode("utf-8", "backslashreplace").decode()

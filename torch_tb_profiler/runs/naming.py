@@ -1,6 +1,7 @@
 """What a trace's file name says: its worker, its place among that worker's spans, and its rank."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 # The first match wins. `order` sorts a worker's spans; `capture` does too, and is the same on every rank.
@@ -27,6 +28,16 @@ _RANK = re.compile(
     r"|TP-([0-9]{1,9})(?:-EP-[0-9]+)?\Z"
     r"|(?:fit|validate|test|predict)(?:-.*)?-([0-9]{1,9})\Z"
 )
+# What differs between recordings: a step, or a time beside a rank. A time alone may be all that tells ranks apart.
+_CAPTURE_MARKS = [
+    re.compile(r"(?P<worker>.+?)[-_.](?:step|iter|iteration|epoch)[-_]?(?P<capture>[0-9]+)", re.DOTALL),
+    re.compile(
+        r"(?P<worker>.*(?i:rank)[-_]?[0-9].*?)[-_.](?P<order>[0-9]{8}[-_T0-9.]*|[0-9]{4}-[0-9]{2}-[-_T0-9.]+)",
+        re.DOTALL,
+    ),
+]
+# vLLM's front end, and its recordings of graph capture.
+_BESIDE_THE_JOB = re.compile(r".*\.async_llm|graph_capture_rank_[0-9]+", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,26 @@ def parse_name(file_name: str) -> TraceName:
     if capture := parts.get("capture"):
         return TraceName(parts["worker"], capture + parts.get("stage", ""), is_order_shared=True)
     return TraceName(parts["worker"], parts.get("order", ""))
+
+
+def with_repeats_as_spans(names: list[TraceName]) -> list[TraceName]:
+    """Of one folder. Workers whose names differ only in a step number or a time become spans of one worker."""
+    unmarked = {name.worker: _without_capture_mark(name.worker) for name in names}
+    repeats = Counter(name.worker for name in unmarked.values() if name)
+    is_repeated = any(count > 1 for count in repeats.values())
+    return [(is_repeated and unmarked[name.worker]) or name for name in names]
+
+
+def _without_capture_mark(worker: str) -> TraceName | None:
+    if not (found := next((found for pattern in _CAPTURE_MARKS if (found := pattern.fullmatch(worker))), None)):
+        return None
+    parts = found.groupdict()
+    return TraceName(parts["worker"], parts.get("capture") or parts["order"], is_order_shared="capture" in parts)
+
+
+def is_beside_the_job(worker: str) -> bool:
+    """Such a worker is no rank, and is nobody's default."""
+    return _BESIDE_THE_JOB.fullmatch(worker) is not None
 
 
 def is_trace_name(file_name: str) -> bool:

@@ -3,13 +3,14 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from torch_tb_profiler.analysis.core.memo import forget, memoised
 from torch_tb_profiler.analysis.core.scope import Selection
+from torch_tb_profiler.analysis.ranks.captures import other_captures
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.analysis.ranks.summary import RankSummary, summarise
 from torch_tb_profiler.errors import ProfilerError, UnavailableError
@@ -40,7 +41,7 @@ class _Batch:
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     outcomes: dict[File, RankSummary | ProfilerError] = field(default_factory=dict)
-    jobs: dict[Selection, Job] = field(default_factory=dict)
+    jobs: dict[Hashable, Job] = field(default_factory=dict)
     done_at: float = 0.0
 
     def wanted(self, files: tuple[File, ...]) -> list[File]:
@@ -58,17 +59,22 @@ class Summaries:
         self._store = store
         self._executor = executor or os.environ.get("TORCH_PROFILER_SCHEDULER") or None
 
-    def job(self, files: Mapping[str, File], selection: Selection) -> Job:
-        """Waits for every rank. One that fails becomes a note, unless all do."""
+    def job(self, files: Mapping[str, File], selection: Selection, worker: str | None = None) -> Job:
+        """Waits for every rank. One that fails becomes a note, unless all do.
+
+        Where a rank was recorded several times, `worker` says which time is meant.
+        """
         batch = self._batch(tuple(files.values()), selection.step_marker)
         with batch.lock:
             if wanted := batch.wanted(tuple(files.values())):
                 batch.outcomes |= self._summarised(wanted, selection.step_marker)
                 batch.jobs, batch.done_at = {}, time.monotonic()
-            if selection not in batch.jobs:
-                outcomes = {worker: batch.outcomes[file] for worker, file in files.items()}
-                batch.jobs = {selection: _job(outcomes, selection)}
-            return batch.jobs[selection]
+            ranks, failures = _sorted_out({name: batch.outcomes[file] for name, file in files.items()})
+            left_out = other_captures(ranks, worker)
+            if (key := (selection, *left_out)) not in batch.jobs:
+                kept = {name: rank for name, rank in ranks.items() if name not in left_out}
+                batch.jobs = {key: Job(kept, selection, failures, left_out)}
+            return batch.jobs[key]
 
     @memoised
     def _batch(self, files: tuple[File, ...], step_marker: str | None) -> _Batch:
@@ -111,7 +117,8 @@ class Summaries:
             yield self._executor or ProcessPool(affordable(core_count(), max(map(loading_bytes, files))))
 
 
-def _job(outcomes: Mapping[str, RankSummary | ProfilerError], selection: Selection) -> Job:
+def _sorted_out(outcomes: Mapping[str, RankSummary | ProfilerError]) -> tuple[dict[str, RankSummary], dict[str, str]]:
+    """By worker: the summaries in the order of their ranks, and the failures."""
     ranks = {
         worker: replace(outcome, rank=rank_in_name(worker)) if outcome.rank is None else outcome
         for worker, outcome in outcomes.items()
@@ -122,4 +129,4 @@ def _job(outcomes: Mapping[str, RankSummary | ProfilerError], selection: Selecti
         error = next(iter(errors.values()))
         raise type(error)(*error.args)
     by_rank = dict(sorted(ranks.items(), key=lambda item: (item[1].rank is None, item[1].rank or 0)))
-    return Job(by_rank, selection, {worker: str(error) for worker, error in errors.items()})
+    return by_rank, {worker: str(error) for worker, error in errors.items()}

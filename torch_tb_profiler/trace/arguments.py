@@ -10,8 +10,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from torch_tb_profiler.arrays import NONE
+from torch_tb_profiler.trace.meanings import Operation
 from torch_tb_profiler.trace.raw import RawTable
 from torch_tb_profiler.trace.values import dimensions, frames, integer, integers, items, number, string
+from torch_tb_profiler.trace.vocabulary.communication import operation_of
 from torch_tb_profiler.trace.vocabulary.dtypes import dtype_of
 
 Record = TypeVar("Record")
@@ -68,6 +70,9 @@ class LaunchConfig:
 @dataclass(frozen=True)
 class CopyArguments:
     size_bytes: int | None = argument(integer, "bytes", "size")
+    direction: str = argument(string, "copy kind", "direction")
+    source_memory: str = argument(string, "src kind")
+    target_memory: str = argument(string, "dst kind")
 
 
 @dataclass(frozen=True)
@@ -92,9 +97,16 @@ class Message:
     group_ranks: tuple[int, ...] = argument(integers, "Process Group Ranks")
     sequence: int | None = argument(integer, "Seq")
 
+    @property
+    def operation(self) -> Operation:
+        return operation_of(self.collective)
+
+    @property
+    def element_bytes(self) -> int | None:
+        return dtype_of(self.dtype).size_bytes
+
     def bytes_of(self, elements: int | None) -> int | None:
-        element_bytes = dtype_of(self.dtype).size_bytes
-        return None if elements is None or element_bytes is None else integer(elements * element_bytes)
+        return None if elements is None or self.element_bytes is None else integer(elements * self.element_bytes)
 
 
 class Details:

@@ -1,5 +1,6 @@
 """What the loader repaired, skipped or could not link, and what that means for the figures."""
 
+from collections.abc import Mapping
 from enum import Enum
 
 
@@ -34,6 +35,47 @@ class Note(Enum):
         "They had not ended when recording stopped. They count as calls that take no time.",
     )
     UNPAIRED = (True, "Ends of ranges that never began, dropped", "Those ranges are missing from every view.")
+    LOST_KERNELS = (
+        True,
+        "Launches whose kernels are missing",
+        "The profiler lost them, so GPU time is too low and idle time too high. Findings leave those stretches out.",
+    )
+    IMPOSSIBLE_DURATION = (
+        True,
+        "Kernels with an impossible duration",
+        "Each ran past later kernels of its stream, or past a sync, and was cut short there. Findings leave them out.",
+    )
+    UNCOUNTED_DEVICE_WORK = (
+        True,
+        "Device events in a format that is not supported",
+        "They appear on the timeline only. The figures show the host alone, and say nothing about the device.",
+    )
+    COUNTERS_ONLY = (
+        True,
+        "Kernels with hardware counters instead of times",
+        "Collecting counters replays each kernel and slows the host, so no time is realistic. Record without them.",
+    )
+    AMBIGUOUS_LAUNCH = (
+        True,
+        "Device events that several processes could have launched",
+        "This file merges ranks that use the same ids, so these may count under another rank's operators. Open the "
+        "ranks' own files instead.",
+    )
+    MERGED_RANKS = (
+        False,
+        "Processes that launch device work in this one file",
+        "Their times add up in every table. To compare ranks, open their own files.",
+    )
+    UNRECORDED_WORK = (
+        False,
+        "The GPU was still busy with work that was launched earlier",
+        "That time belongs to no step and is not idle. The first step starts after it.",
+    )
+    GRAPH_CAPTURE = (
+        False,
+        "Captures of a CUDA graph",
+        "Launches run no kernels while a graph is captured, so this is no steady state. Findings leave it out.",
+    )
     UNKNOWN_CATEGORY = (False, "Events of an unknown category", "They appear on the timeline only.")
     CLIPPED = (
         False,
@@ -53,7 +95,8 @@ class Note(Enum):
     DROPPED_STEP = (
         False,
         "Incomplete steps, left out",
-        "They never ended, or came last and launched little device work. Step averages omit them; tables do not.",
+        "They never ended, came last and launched little, or passed while the GPU finished the step before. Step "
+        "averages omit them; tables do not.",
     )
 
     def __init__(self, affects_figures: bool, title: str, consequence: str) -> None:
@@ -64,3 +107,8 @@ class Note(Enum):
 
 ABOUT_THE_FILE = (Note.REPAIRED_METADATA, Note.TRUNCATED, Note.BROKEN_GZIP)
 """These hold or do not, so their count says nothing."""
+
+
+def warnings_among(counts: Mapping[str, int]) -> list[Note]:
+    """Those of a trace's notes that affect its figures. They are shown wherever the figures are."""
+    return [note for note in Note if note.affects_figures and counts.get(note.name)]

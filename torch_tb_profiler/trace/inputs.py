@@ -33,14 +33,13 @@ class Inputs:
     def value(self, index: int) -> str:
         return str(self.values[index]) if index < len(self.values) else ""
 
-    def total_bytes(self) -> int | None:
-        """The size of all tensor arguments, if any has a known type."""
-        sizes_bytes = [
+    def tensors_bytes(self) -> list[int]:
+        """The size of each tensor argument that has a known type."""
+        return [
             math.prod(self.shape(index)) * element_bytes
             for index in range(len(self.dims))
             if (element_bytes := self.dtype(index).size_bytes)
         ]
-        return sum(sizes_bytes) if sizes_bytes else None
 
 
 def format_inputs(call: CallArguments) -> str:

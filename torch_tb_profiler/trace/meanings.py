@@ -29,6 +29,9 @@ class MarkKind(IntEnum):
     RECORDING = 2
     OTHER = 3
     UNKNOWN = 4
+    COUNTERS = 5
+    """A kernel's hardware counters. The kernel was replayed to collect them, so its time says nothing."""
+    UNKNOWN_DEVICE_WORK = 6
 
 
 class Tag(IntFlag):
@@ -41,6 +44,8 @@ class Tag(IntFlag):
     LOADS_IN_WORKERS = auto()
     OPTIMIZER = auto()
     COLLECTIVE = auto()
+    COLLECTIVE_PART = auto()
+    """One rank's share of an uneven collective, whose own range follows."""
     COLLECTIVE_WRAPPER = auto()
     """An operator that only issues a collective, or waits for one."""
     DATA_PARALLEL = auto()
@@ -49,10 +54,26 @@ class Tag(IntFlag):
     LIGHTNING_MODULE = auto()
     LIGHTNING_HOOK = auto()
     BACKWARD = auto()
+    KERNEL_LAUNCH = auto()
+    GRID_IN_THREADS = auto()
+    """A launch whose `grid` counts threads, not blocks."""
     GRAPH_LAUNCH = auto()
+    CAPTURE_BEGIN = auto()
+    CAPTURE_END = auto()
+    CAPTURE = auto()
+    """A range that captures or instantiates a graph."""
     SYNC = auto()
+    DEVICE_SYNC = auto()
+    """It waits for every stream of a device."""
     ALLOCATOR = auto()
+    EXPANDABLE_SEGMENTS = auto()
+    SETUP = auto()
+    """A runtime call that is slow only while it starts the runtime or loads code."""
     COMPILE = auto()
+    COMPILED_REGION = auto()
+    FUSED_OPTIMIZER = auto()
+    CHECKPOINTING = auto()
+    FSDP = auto()
     USER_CODE = auto()
     """A Python frame outside PyTorch, Lightning, Triton and the standard library."""
     ATEN = auto()
@@ -61,6 +82,23 @@ class Tag(IntFlag):
     """It has an implementation on Tensor Cores, whether or not that ran."""
     BACKEND_OPERATOR = auto()
     """One library's convolution or attention, which a general operator calls."""
+
+
+class Doubt(IntEnum):
+    """Why the device's record cannot be taken at face value for a stretch of time."""
+
+    GRAPH_CAPTURE = auto()
+    LOST_KERNELS = auto()
+    IMPOSSIBLE_DURATION = auto()
+    UNCOUNTED_WORK = auto()
+
+
+class Accelerator(Enum):
+    NONE = "none"
+    NVIDIA = "nvidia"
+    AMD = "amd"
+    INTEL = "intel"
+    OTHER = "other"
 
 
 class KernelFamily(IntEnum):
@@ -109,8 +147,23 @@ class Operation(IntEnum):
     ALL_GATHER = auto()
     ALL_TO_ALL = auto()
     BROADCAST = auto()
+    GATHER = auto()
+    SCATTER = auto()
+    REDUCE = auto()
     SEND = auto()
     RECV = auto()
+    TRANSFERS = auto()
+    """A batch of sends and receives, whose peers are not recorded."""
+
+    @property
+    def is_point_to_point(self) -> bool:
+        return self in (Operation.SEND, Operation.RECV, Operation.TRANSFERS)
+
+    @property
+    def is_mutual(self) -> bool:
+        """Whether no rank can finish before all have begun. If not, a sender may end before its receiver starts."""
+        one_sided = (Operation.BROADCAST, Operation.GATHER, Operation.SCATTER, Operation.REDUCE)
+        return not self.is_point_to_point and self not in one_sided
 
 
 @dataclass(frozen=True)
@@ -124,6 +177,12 @@ class CollectiveName:
     """Whether its host range lasts until it is done. Otherwise the range only enqueues a kernel."""
     peers: tuple[int, int] | None
     """The sender and the receiver of a transfer."""
+    moves_tokens: bool
+    """Whether it takes tokens to their experts, or brings them back."""
+
+    @property
+    def is_gloo(self) -> bool:
+        return self.backend == "gloo"
 
 
 class Formula(Enum):

@@ -11,7 +11,7 @@ from itertools import chain
 
 from torch_tb_profiler.arrays import NONE, Array, Ints, Mask
 from torch_tb_profiler.trace.arguments import LaunchConfig, Message
-from torch_tb_profiler.trace.meanings import CollectiveName, Signature, Tag
+from torch_tb_profiler.trace.meanings import Accelerator, CollectiveName, Signature, Tag
 
 # A column that points into a table says which. Any of these may hold NONE.
 HostRows = Ints
@@ -88,6 +88,8 @@ class DeviceEvents(TimedEvents):
     host_memory: Ints
     """A copy's `CopyDirection` and `HostMemory`."""
     launch: HostRows
+    lacks_launch: Mask
+    """Whether it names a launch that is not in the trace. Some devices' copies name none."""
     operator: HostRows
     """The host event whose device self time this is: an operator, or a graph launch outside any."""
     anchor: HostRows
@@ -96,7 +98,7 @@ class DeviceEvents(TimedEvents):
 
 @dataclass(frozen=True, eq=False)
 class Marks(TimedEvents):
-    """TimedEvents that count towards no figure: device-side syncs and annotations, profiler overhead."""
+    """Events that count towards no figure: device-side syncs and annotations, profiler overhead."""
 
     kind: Ints
 
@@ -121,6 +123,15 @@ class MemoryEvents:
 
 
 CPU = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Doubts:
+    """Stretches of time in which the device's record cannot be taken at face value. They may overlap."""
+
+    start: Ints
+    end: Ints
+    kind: Ints
 
 
 @dataclass(frozen=True)
@@ -156,6 +167,10 @@ class DeviceProperties:
     shared_memory_per_sm_bytes: int | None = None
     warp_size: int | None = None
 
+    @property
+    def is_amd(self) -> bool:
+        return self.warp_size == 64 or self.name.startswith("AMD")
+
 
 @dataclass(frozen=True)
 class Metadata:
@@ -176,6 +191,7 @@ class Trace:
     device: DeviceEvents
     marks: Marks
     memory: MemoryEvents
+    doubts: Doubts
 
     names: list[str]
     name_tags: Ints
@@ -194,6 +210,7 @@ class Trace:
     configs: list[LaunchConfig]
     messages: list[Message]
 
+    accelerator: Accelerator
     metadata: Metadata
     origin_ns: int
     """The file's own timestamp of time 0."""

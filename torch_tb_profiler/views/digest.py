@@ -47,6 +47,7 @@ class RunSummary(ProfileName):
     gpus: list[GpuRow]
     findings: list[Finding]
     failed_rules: list[FailedRule]
+    caveats: list[str]
     operators: list[OperatorRow]
     kernels: list[KernelRow]
     distributed: JobSummary | None
@@ -93,6 +94,7 @@ def run_summary(name: ProfileName, scope: Scope, job: Job | None, top: int) -> R
         gpus=overview.gpus,
         findings=diagnosis.findings,
         failed_rules=diagnosis.failed_rules,
+        caveats=diagnosis.caveats,
         operators=operator_table(scope, Grouping.NAME).exported().head(top).rows(),
         kernels=kernel_table(scope).exported().head(top).rows(),
         distributed=job_summary(job) if job else None,

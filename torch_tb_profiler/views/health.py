@@ -4,7 +4,11 @@ from msgspec import Struct
 
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.steps import find_steps
-from torch_tb_profiler.trace.health import ABOUT_THE_FILE, Note
+from torch_tb_profiler.text import duration
+from torch_tb_profiler.trace.health import ABOUT_THE_FILE, Note, warnings_among
+from torch_tb_profiler.trace.model import Trace
+
+_NOTICEABLE_NS = 100_000
 
 
 class HealthNote(Struct):
@@ -28,10 +32,23 @@ class HealthReply(Struct):
 
 def health_notes(scope: Scope) -> list[HealthNote]:
     """Those that affect the figures come first."""
-    dropped = find_steps(scope.trace, scope.selection.step_marker).dropped
-    counts = scope.trace.notes | {Note.DROPPED_STEP.name: dropped}
+    steps = find_steps(scope.trace, scope.selection.step_marker)
+    counts = scope.trace.notes | {Note.DROPPED_STEP.name: steps.dropped}
+    if steps.behind_ns >= _NOTICEABLE_NS:
+        counts[Note.UNRECORDED_WORK.name] = round(steps.behind_ns / 1000)
     ordered = sorted(Note, key=lambda note: not note.affects_figures)
     return [_described(note, counts[note.name]) for note in ordered if counts.get(note.name)]
+
+
+def warnings_about(name: str, trace: Trace) -> list[str]:
+    """For places that show figures of several traces."""
+    return [f"In {name}: {_described(note, trace.notes[note.name]).sentences}" for note in warnings_among(trace.notes)]
+
+
+def _label(note: Note, count: int) -> str:
+    if note in ABOUT_THE_FILE:
+        return note.title
+    return f"{note.title}: {duration(1000 * count)}" if note is Note.UNRECORDED_WORK else f"{note.title}: {count:,}"
 
 
 def _described(note: Note, count: int) -> HealthNote:
@@ -39,7 +56,7 @@ def _described(note: Note, count: int) -> HealthNote:
         id=note.name.lower().replace("_", "-"),
         count=count,
         title=note.title,
-        label=note.title if note in ABOUT_THE_FILE else f"{note.title}: {count:,}",
+        label=_label(note, count),
         consequence=note.consequence,
         affects_figures=note.affects_figures,
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from typing import TypeVar
@@ -13,8 +14,8 @@ from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.errors import NotFoundError, UsageError
 from torch_tb_profiler.runs.address import ProfileAddress
 from torch_tb_profiler.runs.directories import LogDirectories
-from torch_tb_profiler.runs.discovery import RunFiles, pick, ranks_of
 from torch_tb_profiler.runs.storage import File
+from torch_tb_profiler.runs.workers import RunFiles, files_of_span, listed_names, pick, ranks_among
 from torch_tb_profiler.views.grid import Paging
 
 T = TypeVar("T")
@@ -98,11 +99,14 @@ class Query:
     def address(self) -> ProfileAddress:
         return ProfileAddress(
             self.directories, self.text("run"), self.text("worker"), self.text("span"), self.selection()
-        )
+        ).as_listed()
 
     def job(self) -> Job:
-        """Waits for every worker of the span."""
-        return self.directories.summaries.job(ranks_of(self.run(), self.text("span")), self.selection())
+        """Waits for every rank of the span."""
+        run, worker, span = self.run(), self.optional("worker"), self.text("span")
+        with suppress(NotFoundError):  # The worker is optional, and may be `All`.
+            worker, span = listed_names(run, worker or "", span)
+        return self.directories.summaries.job(ranks_among(files_of_span(run, span)), self.selection(), worker)
 
     def on_gpu(self) -> tuple[Scope, int]:
         """`device` is an id, and the first GPU is the default."""

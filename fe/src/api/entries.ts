@@ -13,8 +13,13 @@ export const useEntries = (run: string | undefined) =>
     ...POLL,
   });
 
-/** The chosen profile or, failing that, the closest one. */
+/** The chosen profile or, failing that, the closest one, or the first that is not known to be unreadable. */
 export function findEntry(entries: ProfileEntry[] | undefined, worker?: string, span?: string) {
-  const ofWorker = entries?.filter((entry) => entry.worker === worker) ?? [];
-  return ofWorker.find((entry) => entry.span === span) ?? ofWorker[0] ?? entries?.[0];
+  const ofWorker = entries?.filter((entry) => entry.worker === worker || entry.own_name === worker) ?? [];
+  return (
+    ofWorker.find((entry) => entry.span === span) ??
+    ofWorker[0] ??
+    entries?.find((entry) => !entry.error) ??
+    entries?.[0]
+  );
 }

@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { useEffect, useMemo } from "react";
-import { get, type Profile, ProfileContext } from "../api/client";
+import { get, type Profile, ProfileContext, useProfile } from "../api/client";
 import { findEntry, POLL, useEntries } from "../api/entries";
 import { Failure, Loading } from "../components/Await";
 import { Link } from "../components/basics";
@@ -20,8 +20,8 @@ export function App() {
 
   // Naming the defaults keeps a link true, and the page still, when more runs appear.
   useEffect(() => {
-    if (entry && !state.run) update({ run, worker: entry.worker, span: entry.span });
-  }, [entry, run, state.run]);
+    if (run && !state.run) update({ run });
+  }, [run, state.run]);
 
   const selection = JSON.stringify(pick(state, SELECTION_KEYS));
   const profile = useMemo((): Profile | undefined => {
@@ -49,6 +49,12 @@ export function App() {
 
 function Shell({ view, notices }: { view: string; notices: string[] }) {
   const offered = useViews().data;
+  const { worker, span } = useProfile().params;
+  const isNamed = usePageState().worker !== undefined;
+  // The worker is named only once it has loaded, so that the page moves on from a file that cannot be read.
+  useEffect(() => {
+    if (offered && !isNamed) update({ worker: String(worker), span: String(span) });
+  }, [offered, isNamed, worker, span]);
   return (
     <div className="shell">
       <nav aria-label="Views">

@@ -54,8 +54,8 @@ const NUMBERS: Record<string, { format: Format; unit?: string; width: number }> 
   flops_per_s: { format: flopRate, width: 108 },
 };
 const EVENT_SOURCES: Record<string, string> = { host_event: "host", device_event: "device" };
-const LETTER_PX = 7.6;
-const PADDING_PX = 16;
+const LETTER_PX = 7;
+const PADDING_PX = 24;
 
 export function columnsOf<Name extends keyof Rows>(name: Name, look: Look<Rows[Name]> = {}): Column<Rows[Name]>[] {
   const { first = [], hide = [], style } = look;

@@ -97,9 +97,17 @@ class Scope:
 
     def in_steps(self) -> "Scope":
         """Without what was recorded before and after the steps, for figures that are given per step."""
-        if self.selection.has_steps or self.selection.has_window or not self.steps.are_marked:
+        is_everything = not self.steps.are_marked and not self.steps.behind_ns
+        if self.selection.has_steps or self.selection.has_window or is_everything:
             return self
         return select(self.trace, replace(self.selection, first_step=self.steps.names[0]))
+
+    def without_steps(self, indices: Ints) -> "Scope":
+        """Some must remain."""
+        whole = find_steps(self.trace, self.selection.step_marker)
+        rows = np.append(self.steps.rows[indices], self.left_out.rows if self.left_out else [])
+        kept = np.delete(np.arange(len(self.steps)), indices)
+        return replace(self, steps=self.steps[kept], left_out=whole[np.flatnonzero(np.isin(whole.rows, rows))])
 
 
 @memoised

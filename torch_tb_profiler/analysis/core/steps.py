@@ -1,6 +1,7 @@
 """Where the steps are.
 
-A step is its host range, extended to the end of the device work that it launched. Steps never overlap.
+A step is its host range, extended to the end of the device work that it launched. Steps never overlap, and the
+first starts when the device has caught up with what was launched before it.
 """
 
 import re
@@ -10,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from torch_tb_profiler.analysis.core.backlog import caught_up_at, main_stream
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.arrays import NONE, Ints, Mask, take
 from torch_tb_profiler.errors import NotFoundError
@@ -53,6 +55,11 @@ class Steps:
     def are_marked(self) -> bool:
         return bool((self.rows != NONE).all())
 
+    @property
+    def behind_ns(self) -> int:
+        """How long the first step waits for the device to finish earlier work."""
+        return int(self.start[0] - self.host_start[0])
+
     def at_host_time(self, time: Ints) -> Ints:
         """The step whose host range holds each time, or NONE."""
         index = np.searchsorted(self.host_start, time, "right") - 1
@@ -80,9 +87,11 @@ def find_steps(trace: Trace, marker: str | None) -> Steps:
     start = host.start[rows]
     steps, owned = _extended(trace, Steps(_distinct(names), start, end, start, end, rows))
     kept = np.flatnonzero(steps.host_end > steps.host_start)  # A step that never ended takes no time.
+    if by_profiler:
+        kept = kept[: _complete_count(owned[kept])]
+    kept = kept[steps.duration[kept] > 0]  # It launched nothing, and passed while the device finished the one before.
     if not len(kept):
         return replace(_whole_trace(trace), dropped=len(steps))
-    kept = kept[: _complete_count(owned[kept])] if by_profiler else kept
     return replace(steps[kept], dropped=len(steps) - len(kept))
 
 
@@ -119,8 +128,9 @@ def _named(trace: Trace, marker: str) -> Mask:
 def _whole_trace(trace: Trace) -> Steps:
     tables: list[TimedEvents] = [table for table in (trace.host, trace.device) if len(table)] or [trace.frames]
     start = np.array([min(table.start.min(initial=trace.end_ns) for table in tables)])
-    end = np.array([max(table.end.max(initial=start[0]) for table in tables)])
-    return Steps(["0"], start, end, start, end + 1, np.array([NONE]))
+    end = np.array([max(table.end.max(initial=start[0] + 1) for table in tables)])
+    caught_up = caught_up_at(trace, is_own=trace.device.anchor != NONE, start=int(start[0]))
+    return Steps(["0"], np.clip(caught_up, start, end - 1), end, start, end + 1, np.array([NONE]))
 
 
 def _extended(trace: Trace, steps: Steps) -> tuple[Steps, Ints]:
@@ -129,14 +139,18 @@ def _extended(trace: Trace, steps: Steps) -> tuple[Steps, Ints]:
     owner = steps.at_host_time(take(trace.host.start, device.anchor))
     owner[take(trace.host.end, device.anchor) > take(steps.host_end, owner)] = NONE
     is_owned = owner != NONE
-    end = steps.end.copy()
-    np.maximum.at(end, owner[is_owned], device.end[is_owned])
-    cursor = steps.start[0]
-    if (owner == 0).any():  # The first step starts when the device has finished what came before it.
-        is_earlier = ~is_owned & (device.end < device.start[owner == 0].min())
-        cursor = device.end.max(initial=cursor, where=is_earlier)
-    end = np.maximum.accumulate(np.maximum(end, cursor))
-    start = np.maximum(steps.start, np.append(cursor, end[:-1]))
+
+    def ends(counts: Mask) -> Ints:
+        end = steps.end.copy()
+        np.maximum.at(end, owner[counts], device.end[counts])
+        return end
+
+    # Work on a side stream that outlasts the whole next step runs in the background, and holds no step up.
+    next_end = np.append(ends(is_owned)[1:], np.iinfo(np.int64).max)
+    is_background = (device.track != main_stream(trace, is_owned)) & (device.end >= next_end[owner])
+    first_start = caught_up_at(trace, is_own=owner == 0, start=int(steps.start[0]))
+    end = np.maximum.accumulate(np.maximum(ends(is_owned & ~is_background), first_start))
+    start = np.maximum(steps.start, np.append(first_start, end[:-1]))
     return replace(steps, start=start, end=end), np.bincount(owner[is_owned], minlength=len(steps))
 
 

@@ -1,7 +1,5 @@
 """How steps differ from each other: their noise, and the few that stand out."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from torch_tb_profiler.analysis.core.memo import memoised
@@ -58,4 +56,4 @@ def usual(scope: Scope) -> Scope:
     slow, steps = slow_steps(scope), scope.steps
     if not 0 < len(slow) <= max(1, _RARE_SHARE * len(steps)):
         return scope
-    return replace(scope, steps=steps[np.delete(np.arange(len(steps)), slow)], left_out=steps[slow])
+    return scope.without_steps(slow)

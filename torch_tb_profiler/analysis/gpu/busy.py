@@ -36,14 +36,6 @@ def busy(trace: Trace, device: int) -> Busy:
     return Busy(*(time_of(trace.device, events) for events in (computes, works, rows)))
 
 
-def active_span(scope: Scope, device: int) -> tuple[int, int]:
-    """The selected steps or, with nothing selected, from the device's first event to its last."""
-    if scope.selection.has_steps or scope.selection.has_window:
-        return scope.start, scope.end
-    rows, events = events_of(scope.trace, device), scope.trace.device
-    return int(events.start[rows].min()), int(events.end[rows].max())
-
-
 def device_kernels(scope: Scope, device: int) -> Ints:
     return np.compress(scope.trace.device.device[scope.kernels] == device, scope.kernels)
 

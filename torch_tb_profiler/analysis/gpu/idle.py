@@ -9,7 +9,10 @@ from torch_tb_profiler.analysis.core.intervals import Intervals, union
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.soundness import in_doubt
+from torch_tb_profiler.analysis.core.steps import find_steps
 from torch_tb_profiler.analysis.gpu.busy import busy
+from torch_tb_profiler.analysis.gpu.cold_start import cold_calls
 from torch_tb_profiler.analysis.gpu.syncs import syncs
 from torch_tb_profiler.analysis.gpu.utilization import events_of
 from torch_tb_profiler.analysis.host.operators import device_time
@@ -17,12 +20,14 @@ from torch_tb_profiler.analysis.host.places import Place, is_annotated_place, pl
 from torch_tb_profiler.analysis.host.stacks import is_user_frame
 from torch_tb_profiler.analysis.ranks.collectives import is_waiting
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, sum_by, take
-from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.meanings import Doubt, HostKind, Tag
 from torch_tb_profiler.trace.model import Trace, Tree
 from torch_tb_profiler.trace.trees import nearest
 
 # An operator that launches nothing and takes longer than this is computing, not just making a view.
 _CPU_WORK_NS = 100_000
+# Work that starts within this long of its launch was on its way, and waited for nothing.
+_LAUNCH_LATENCY_NS = 100_000
 SHORT_GAP_NS = 1_000_000
 """The host is still launching as fast as it can if the next kernel comes within this."""
 
@@ -31,6 +36,9 @@ class IdleCause(Enum):
     """In order of priority."""
 
     QUEUED = "Queued work"
+    LOST = "Missing kernels"
+    CAPTURE = "Graph capture"
+    COLD_START = "Cold start"
     DATA_LOADING = "Data loading"
     COMPILATION = "Compilation"
     ALLOCATOR = "Allocator"
@@ -58,8 +66,14 @@ def _host_activity(trace: Trace, device: int) -> dict[IdleCause, Intervals]:
     is_operator, is_launch = host.kind == HostKind.OPERATOR, host.kind == HostKind.LAUNCH
     long = np.flatnonzero(is_operator & (host.self_ns > _CPU_WORK_NS) & ~trace.tagged(Tag.BACKWARD))
     on_host = _without_device_time(trace, np.flatnonzero(trace.tagged(Tag.COLLECTIVE)))
+    linked = np.compress(trace.device.launch[events_of(trace, device)] != NONE, events_of(trace, device))
+    launched, started = host.end[trace.device.launch[linked]], trace.device.start[linked]
+    is_held_up = started - launched > _LAUNCH_LATENCY_NS
     return {
-        IdleCause.QUEUED: _queued(trace, device),
+        IdleCause.QUEUED: _queued(trace, device) | union(launched[is_held_up], started[is_held_up]),
+        IdleCause.LOST: in_doubt(trace, Doubt.LOST_KERNELS, Doubt.UNCOUNTED_WORK),
+        IdleCause.CAPTURE: in_doubt(trace, Doubt.GRAPH_CAPTURE),
+        IdleCause.COLD_START: time_of(host, cold_calls(trace)),
         IdleCause.DATA_LOADING: _waited_for(trace, device, np.flatnonzero(trace.tagged(Tag.LOADER))),
         IdleCause.COMPILATION: time_of(host, trace.tagged(Tag.COMPILE)),
         IdleCause.ALLOCATOR: time_of(host, is_launch & trace.tagged(Tag.ALLOCATOR)),
@@ -67,7 +81,7 @@ def _host_activity(trace: Trace, device: int) -> dict[IdleCause, Intervals]:
         IdleCause.SYNC: union(waits.start, waits.until),
         IdleCause.OTHER_GPU: time_of(trace.device, trace.device.device != device) & _long_gaps(trace, device),
         IdleCause.CPU_OPERATORS: time_of(host, _without_device_time(trace, long)),
-        IdleCause.LAUNCH: time_of(host, is_operator | is_launch),
+        IdleCause.LAUNCH: time_of(host, is_operator | is_launch) | union(launched, started),
     }
 
 
@@ -192,7 +206,11 @@ def sync_sites(scope: Scope, device: int) -> SyncSites:
     idle_ns = after_syncs.within(waits.start[rows], waits.until[rows])
     keys = (places(trace, place, event)[1] for place in (Place.ANNOTATION, Place.SOURCE_LINE))
     sites = Groups(trace.host.name[event], waits.is_upload[rows], *keys)
-    blocked_ns, worst = sites.sum(waits.blocked_ns[rows]), sites.argmax(idle_ns)
+    # A wait for work from before the first step is nobody's fault.
+    steps = find_steps(trace, scope.selection.step_marker)
+    behind = Intervals(steps.host_start[:1], steps.start[:1])
+    own_ns = (waits.blocked_ns[rows] - behind.within(trace.host.start[call], trace.host.end[call])).clip(0)
+    blocked_ns, worst = sites.sum(own_ns), sites.argmax(idle_ns)
     order = np.lexsort([-blocked_ns, -sites.sum(idle_ns)])
     worst, calls, idle_ns = worst[order], sites.size[order], sites.sum(idle_ns)[order]
     return SyncSites(

@@ -1,12 +1,12 @@
 """Time per kernel. Every kernel counts exactly once, whether or not its launch is known."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass
 
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.gpu.utilization import blocks_per_sm, occupancy_percent
 from torch_tb_profiler.arrays import Floats, Groups, Interner, Ints, take
-from torch_tb_profiler.trace.arguments import LaunchConfig
 from torch_tb_profiler.trace.model import Trace
 
 
@@ -30,7 +30,7 @@ def kernel_stats(scope: Scope, by_launch: bool) -> KernelStats:
     trace, device, rows = scope.trace, scope.trace.device, scope.kernels
     keys = [device.name[rows]]
     if by_launch:
-        keys += [take(trace.host.name, device.operator[rows]), _geometry_ids(trace)[device.config[rows]]]
+        keys += [take(trace.host.name, device.operator[rows]), geometry_ids(trace)[device.config[rows]]]
     return summed(trace, rows, Groups(*keys))
 
 
@@ -47,9 +47,7 @@ def summed(trace: Trace, rows: Ints, groups: Groups) -> KernelStats:
     )
 
 
-def _geometry_ids(trace: Trace) -> Ints:
-    """Equal for launch configurations that differ only in what the profiler estimates from them."""
-    geometries = (
-        replace(config, blocks_per_sm=None, occupancy_percent=None, is_recomputed=False) for config in trace.configs
-    )
-    return Interner[LaunchConfig]().ids(geometries)
+def geometry_ids(trace: Trace) -> Ints:
+    """By launch configuration. Equal for those with the same grid, block, registers and shared memory."""
+    geometries = ((config.grid, config.block, config.registers, config.shared_memory_bytes) for config in trace.configs)
+    return Interner[Hashable]().ids(geometries)

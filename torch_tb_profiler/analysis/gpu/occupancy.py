@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.gpu.busy import device_kernels
-from torch_tb_profiler.analysis.gpu.kernels import KernelStats, summed
+from torch_tb_profiler.analysis.gpu.kernels import KernelStats, geometry_ids, summed
 from torch_tb_profiler.analysis.gpu.utilization import properties
 from torch_tb_profiler.arrays import Groups
 from torch_tb_profiler.trace.arguments import LaunchConfig
@@ -22,6 +22,6 @@ class KernelOccupancy:
 @memoised
 def kernel_occupancy(scope: Scope, device: int) -> KernelOccupancy:
     trace, events, rows = scope.trace, scope.trace.device, device_kernels(scope, device)
-    stats = summed(trace, rows, Groups(events.name[rows], events.config[rows]))
+    stats = summed(trace, rows, Groups(events.name[rows], geometry_ids(trace)[events.config[rows]]))
     configs = [trace.configs[config] for config in events.config[stats.slowest].tolist()]
     return KernelOccupancy(stats, configs, [occupancy(config, properties(trace, device)) for config in configs])

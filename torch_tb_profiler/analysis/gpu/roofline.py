@@ -9,7 +9,7 @@ from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.gpu.busy import device_kernels
 from torch_tb_profiler.analysis.gpu.flops import Work, work_of
 from torch_tb_profiler.analysis.gpu.peaks import Peaks
-from torch_tb_profiler.analysis.gpu.utilization import is_amd, properties
+from torch_tb_profiler.analysis.gpu.utilization import properties
 from torch_tb_profiler.analysis.host.operators import Grouping, device_time, members
 from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, ratio, sum_by, take
 from torch_tb_profiler.trace.inputs import parse_inputs
@@ -101,7 +101,7 @@ def roofline(scope: Scope, device: int) -> Roofline:
     groups = Groups(calls.work[ran], on_tensor_cores[ran])
     first = ran[groups.first]
     # AMD's matrix cores also run true fp32, and its names do not tell the two apart.
-    is_nvidia = not is_amd(properties(trace, device))
+    is_nvidia = not properties(trace, device).is_amd
     works = [calls.works[work] for work in calls.work[first].tolist()]
     may_be_tf32 = (on_tensor_cores[first] & is_nvidia).tolist()
     kernels = device_kernels(scope, device)

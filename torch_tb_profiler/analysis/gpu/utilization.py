@@ -9,7 +9,7 @@ from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.arrays import Floats, Ints, rows_by
-from torch_tb_profiler.trace.meanings import DeviceKind
+from torch_tb_profiler.trace.meanings import Accelerator, DeviceKind
 from torch_tb_profiler.trace.model import DeviceProperties, DeviceRows, Trace
 
 
@@ -47,10 +47,6 @@ def properties(trace: Trace, device: int) -> DeviceProperties:
     listed = trace.metadata.devices
     models = {replace(entry, id=device) for entry in listed.values()}
     return listed.get(device) or (models.pop() if len(models) == 1 else DeviceProperties(device))
-
-
-def is_amd(device: DeviceProperties) -> bool:
-    return device.warp_size == 64 or device.name.startswith("AMD")
 
 
 def blocks_per_sm(trace: Trace, rows: DeviceRows) -> Floats:
@@ -96,7 +92,8 @@ def _summary(scope: Scope, device: int) -> GpuSummary:
     window = np.array([scope.start]), np.array([scope.end])
     over_time = counters(trace)[device]
     inside_ns = (trace.device.end[kernels].clip(max=scope.end) - trace.device.start[kernels].clip(scope.start)).clip(0)
-    selected = kernels[scope.has_device[kernels]]
+    # Only NVIDIA's and AMD's kernel names say whether they use matrix units.
+    selected = kernels[scope.has_device[kernels] & (trace.accelerator not in (Accelerator.INTEL, Accelerator.OTHER))]
     return GpuSummary(
         device=properties(trace, device),
         utilization=float(over_time.utilization.mean(*window)[0]),

@@ -17,6 +17,8 @@ _BUS_FACTORS: dict[Operation, Callable[[int], float]] = {
     Operation.ALL_GATHER: lambda n: (n - 1) / n,
     Operation.REDUCE_SCATTER: lambda n: (n - 1) / n,
     Operation.ALL_TO_ALL: lambda n: (n - 1) / n,
+    Operation.GATHER: lambda n: (n - 1) / n,
+    Operation.SCATTER: lambda n: (n - 1) / n,
 }
 
 
@@ -66,6 +68,6 @@ def bandwidths(job: Job) -> Bandwidths:
 
 
 def _bus_factor(kind: CollectiveKind) -> float:
-    if kind.name.operation not in _BUS_FACTORS:
+    if kind.operation not in _BUS_FACTORS:
         return 1
-    return _BUS_FACTORS[kind.name.operation](kind.group_size) if kind.group_size else np.nan
+    return _BUS_FACTORS[kind.operation](kind.group_size) if kind.group_size else np.nan

@@ -7,9 +7,9 @@ import numpy as np
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.steps import Steps
-from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, lookup, take
+from torch_tb_profiler.arrays import NONE, Groups, Interner, Ints, Mask, lookup, take
 from torch_tb_profiler.trace.arguments import Message
-from torch_tb_profiler.trace.inputs import parse_inputs
+from torch_tb_profiler.trace.inputs import Inputs, parse_inputs
 from torch_tb_profiler.trace.meanings import CollectiveName, HostKind, Operation, Tag
 from torch_tb_profiler.trace.model import DeviceRows, HostRows, Trace
 from torch_tb_profiler.trace.trees import nearest, outermost
@@ -18,6 +18,8 @@ from torch_tb_profiler.trace.trees import nearest, outermost
 @dataclass(frozen=True)
 class CollectiveKind:
     name: CollectiveName
+    operation: Operation
+    """What its name says or, for a batch, what its arguments or its kernel say."""
     group: str
     """The process group's name, or empty if it is not recorded."""
     group_size: int | None
@@ -41,7 +43,8 @@ class Collectives:
     kernel: DeviceRows
     input_bytes: Ints
     message_bytes: Ints
-    """As nccl-tests counts it: the output of an all-gather, and otherwise the input."""
+    """As nccl-tests counts it: all ranks' parts for an all-gather, a gather or a scatter, and otherwise the input."""
+    element_bytes: Ints
     sequence: Ints
     step_number: Ints
     """That of the `ProfilerStep#` that had last begun."""
@@ -52,6 +55,14 @@ class Collectives:
     @property
     def has_kernel(self) -> Mask:
         found: Mask = self.kernel != NONE
+        return found
+
+    @property
+    def ends_together(self) -> Mask:
+        """Whether it ends on all its ranks at about the same time. Without its kernel, an NCCL range only enqueues."""
+        is_mutual = np.array([kind.operation.is_mutual for kind in self.kinds], bool)
+        is_on_host = np.array([kind.name.runs_on_host for kind in self.kinds], bool)
+        found: Mask = is_mutual[self.kind] & (self.has_kernel | is_on_host[self.kind])
         return found
 
     def step(self, steps: Steps) -> Ints:
@@ -70,7 +81,7 @@ def is_waiting(trace: Trace) -> Mask:
 @memoised
 def collectives(trace: Trace) -> Collectives:
     host, device = trace.host, trace.device
-    is_range = outermost(host, trace.tagged(Tag.COLLECTIVE))
+    is_range = outermost(host, trace.tagged(Tag.COLLECTIVE) & ~trace.tagged(Tag.COLLECTIVE_PART))
     ranges, kernels = np.flatnonzero(is_range), np.flatnonzero(device.is_communication)
     # NCCL launches a group of operations after their ranges have closed, but inside the operator around them.
     owner = lookup(ranges, take(nearest(host.parent, is_range), device.anchor[kernels]))
@@ -98,17 +109,19 @@ def _described(trace: Trace, row: Ints, kernel: Ints, issued: Ints, start: Ints,
     for holder in (row, take(host.parent, row)):
         message = np.where(message > 0, message, take(host.message, holder, 0))
     name, inputs = take(host.name, row), take(host.inputs, row, 0)
-    kernel_name = np.where(take(trace.tagged(Tag.COLLECTIVE), row, False), NONE, take(device.name, kernel))
+    kernel_name = take(device.name, kernel)
     alike = Groups(name, kernel_name, message, inputs)
-    kinds: dict[CollectiveKind, int] = {}
+    kinds = Interner[CollectiveKind]()
     described = []
     for first in alike.first.tolist():
-        recorded = trace.messages[message[first]]
-        kind = _kind(trace, _name(trace, name[first], kernel_name[first]), recorded)
-        sizes = _sizes(kind, recorded, parse_inputs(trace.inputs[inputs[first]]).total_bytes())
-        values = (kinds.setdefault(kind, len(kinds)), *sizes, recorded.sequence)
+        recorded, arguments = trace.messages[message[first]], parse_inputs(trace.inputs[inputs[first]])
+        of_host, of_kernel = (trace.collective_names.get(ids[first]) for ids in (name, kernel_name))
+        kind = _kind(trace, of_host, of_kernel, recorded)
+        width = recorded.element_bytes or arguments.tensor_dtype().size_bytes
+        values = (kinds[kind], *_sizes(kind, recorded, of_host, arguments), width, recorded.sequence)
         described.append([NONE if value is None or value >= 2**62 else value for value in values])
-    kind_id, input_bytes, message_bytes, sequence = np.array(described, np.int64).reshape(-1, 4)[alike.of_row].T.copy()
+    columns = np.array(described, np.int64).reshape(-1, 5)[alike.of_row].T.copy()
+    kind_id, input_bytes, message_bytes, element_bytes, sequence = columns
     return Collectives(
         kinds=list(kinds),
         kind=kind_id,
@@ -120,31 +133,67 @@ def _described(trace: Trace, row: Ints, kernel: Ints, issued: Ints, start: Ints,
         kernel=kernel,
         input_bytes=input_bytes,
         message_bytes=message_bytes,
+        element_bytes=element_bytes,
         sequence=sequence,
         step_number=_step_numbers(trace, issued),
     )
 
 
-def _name(trace: Trace, host_name: int, kernel_name: int) -> CollectiveName:
+def _name(of_host: CollectiveName | None, of_kernel: CollectiveName | None) -> CollectiveName:
     """A kernel outside any range goes by its operator's name if that says what it does, else by its own."""
-    of_host = trace.collective_names.get(host_name)
-    if of_host and (kernel_name == NONE or of_host.operation is not Operation.OTHER):
+    if of_host and (of_host.backend or not of_kernel):
         return of_host
-    return trace.collective_names[kernel_name]
+    assert of_kernel
+    if of_host and of_host.operation is not Operation.OTHER and of_kernel.operation is not Operation.BARRIER:
+        return of_host
+    return of_kernel
 
 
-def _kind(trace: Trace, name: CollectiveName, message: Message) -> CollectiveKind:
+def _kind(
+    trace: Trace, of_host: CollectiveName | None, of_kernel: CollectiveName | None, message: Message
+) -> CollectiveKind:
+    name = _name(of_host, of_kernel)
+    operation = name.operation
+    if operation is Operation.TRANSFERS:  # Coalesced collectives have the same range, and all-to-alls the same kernel.
+        said = (message.operation, of_kernel.operation if of_kernel else Operation.OTHER)
+        operation = next((other for other in said if other.is_mutual and other is not Operation.OTHER), operation)
     ranks = message.group_ranks or trace.metadata.group_ranks.get(message.group, ())
     size = message.group_size or len(ranks) or trace.metadata.world_size
-    return CollectiveKind(name, message.group, size, min(ranks, default=None))
+    return CollectiveKind(name, operation, message.group, size, min(ranks, default=None))
 
 
-def _sizes(kind: CollectiveKind, message: Message, shapes_bytes: int | None) -> tuple[int | None, int | None]:
-    recorded_bytes = message.bytes_of(message.elements_in)
-    input_bytes = shapes_bytes if recorded_bytes is None else recorded_bytes
-    if kind.name.operation != Operation.ALL_GATHER or input_bytes is None:
-        return input_bytes, input_bytes
-    return input_bytes, message.bytes_of(message.elements_out) or input_bytes * (kind.group_size or 1)
+def _sizes(
+    kind: CollectiveKind, message: Message, of_host: CollectiveName | None, arguments: Inputs
+) -> tuple[int | None, int | None]:
+    """The bytes of its input, and of its message."""
+    input_bytes, output_bytes = message.bytes_of(message.elements_in), message.bytes_of(message.elements_out)
+    if input_bytes is None and not kind.name.backend:
+        size_bytes = _operator_bytes(kind, of_host, arguments)
+        return size_bytes, size_bytes
+    if input_bytes is None and not (input_bytes := sum(arguments.tensors_bytes())):
+        return None, None
+    ranks = kind.group_size or 1
+    match kind.operation:
+        case Operation.ALL_GATHER:
+            return input_bytes, output_bytes or input_bytes * ranks
+        case Operation.GATHER:
+            return input_bytes, input_bytes * ranks
+        case Operation.SCATTER if output_bytes:  # Only the root has an input.
+            return input_bytes, output_bytes * ranks
+    return input_bytes, input_bytes
+
+
+def _operator_bytes(kind: CollectiveKind, operator: CollectiveName | None, arguments: Inputs) -> int | None:
+    """An operator lists its output and its workspace among its inputs, so only one tensor counts.
+
+    The shapes of an operator that does more than communicate, such as a whole layer, say nothing.
+    """
+    is_collective = operator and (operator.operation is not Operation.OTHER or operator.moves_tokens)
+    if not is_collective or kind.operation is Operation.BARRIER or not (sizes_bytes := arguments.tensors_bytes()):
+        return None
+    return (
+        max(sizes_bytes[:2]) if kind.operation in (Operation.ALL_GATHER, Operation.REDUCE_SCATTER) else sizes_bytes[0]
+    )
 
 
 def _step_numbers(trace: Trace, time: Ints) -> Ints:

@@ -17,6 +17,7 @@ from torch_tb_profiler.analysis.ranks.matching import Matching, joined, match
 from torch_tb_profiler.analysis.ranks.summary import RankSummary
 from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, Mask, running_sum, take
 from torch_tb_profiler.text import natural_key
+from torch_tb_profiler.trace.health import warnings_among
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,12 @@ class Job:
     selection: Selection = field(default_factory=Selection)
     failures: dict[str, str] = field(default_factory=dict)
     """Why a worker's trace could not be read."""
+    other_captures: list[str] = field(default_factory=list)
+    """Workers that are left out because they recorded one of these ranks at another time."""
+
+    @cached_property
+    def damaged_workers(self) -> list[str]:
+        return [worker for worker, rank in self.ranks.items() if warnings_among(rank.notes)]
 
     @cached_property
     def _step_names(self) -> list[list[str]]:

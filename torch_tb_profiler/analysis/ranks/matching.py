@@ -1,4 +1,8 @@
-"""Finds the same collective on several ranks, by sequence number or by order. No clock is consulted."""
+"""Finds the same collective on several ranks, by sequence number or by order.
+
+Hosts' clocks need not agree, so time never makes a match. It only undoes one between kernels that cannot have run
+together, whatever the clocks' offset.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -6,10 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from torch_tb_profiler.analysis.ranks.collectives import CollectiveKind, Collectives
-from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask
+from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, runs
 from torch_tb_profiler.trace.meanings import Operation
 
-_TRANSFERS = (Operation.SEND, Operation.RECV)
+_TRANSFERS = [operation for operation in Operation if operation.is_point_to_point]
+_TOLERANCE_NS = 100_000
+_CLOCK_DRIFT = 1e-4
+_LEAST_OVERLAP = 0.05
+"""Of the shortest kernel. It should all be transfer, for which every rank must be there."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ def match(ranks: Sequence[Collectives]) -> Matching:
     series_ids, sizes, sequences = [], [], []
     for index, rank in enumerate(ranks):
         keys = [ids.setdefault(_series(kind, index, len(ranks)), len(ids)) for kind in rank.kinds]
-        operation = np.array([kind.name.operation for kind in rank.kinds], np.int64)[rank.kind]
+        operation = np.array([kind.operation for kind in rank.kinds], np.int64)[rank.kind]
         series_ids.append(np.array(keys, np.int64)[rank.kind])
         # Gloo's threads may start two of DDP's buckets in either order. Their sizes tell them apart.
         sizes.append(np.where(operation == Operation.ALL_REDUCE, rank.input_bytes, NONE))
@@ -61,17 +69,44 @@ def match(ranks: Sequence[Collectives]) -> Matching:
     is_same_stretch = agrees(on_rank.size) & (agrees(on_rank.min(step)) | ~is_numbered_alike)
     step = np.where(has_sequence | is_same_stretch, NONE, step)
     same = Groups(series.of_row, step, np.where(has_sequence, sequence, Groups(on_rank.of_row, step).ordinal()))
+    is_apart = _ran_apart(ranks, position, same)
+    same = Groups(same.of_row, np.where(is_apart, position, NONE))
     taking_part = np.bincount(series.of_row[on_rank.first], minlength=series.count)
     return Matching(position, same, same.size[same.of_row] < taking_part[series.of_row])
+
+
+def _ran_apart(ranks: Sequence[Collectives], position: Ints, same: Groups) -> Mask:
+    """Per collective, whether one of its kernels starts only when another is all but over.
+
+    Each rank is first moved so that most of its collectives end when they do on the ranks before it.
+    """
+    start, end = joined(ranks, lambda rank: rank.start), joined(ranks, lambda rank: rank.end)
+    rows = np.flatnonzero(np.concatenate([rank.ends_together & rank.has_kernel for rank in ranks]))
+    first_end, last_start, axis_end = (np.full(same.count, value) for value in (np.inf, -np.inf, np.nan))
+    for _, members in runs(position[rows]):
+        own = rows[members]
+        group = same.of_row[own]
+        is_placed = ~np.isnan(axis_end[group])
+        offset_ns = np.median((axis_end[group] - end[own])[is_placed]) if is_placed.any() else 0
+        axis_end[group[~is_placed]] = end[own[~is_placed]] + offset_ns
+        first_end[group] = np.minimum(first_end[group], end[own] + offset_ns)
+        last_start[group] = np.maximum(last_start[group], start[own] + offset_ns)
+    shortest_ns = same.min(end - start)
+    span_ns = np.ptp(end[rows]) if len(rows) else 0
+    overlap_ns = first_end - last_start + _TOLERANCE_NS + _CLOCK_DRIFT * span_ns
+    found: Mask = (overlap_ns < _LEAST_OVERLAP * shortest_ns)[same.of_row]
+    return found
 
 
 def _series(kind: CollectiveKind, position: int, rank_count: int) -> Hashable:
     """Equal for the collectives that ranks issue in the same order."""
     group = (kind.name.backend, kind.group, kind.first_rank)
-    if kind.name.operation not in _TRANSFERS:
+    if kind.operation not in _TRANSFERS:
         return group, kind.name
     if kind.name.peers:
         return group, kind.name.peers
     if rank_count == kind.group_size == 2:
-        return group, position if kind.name.operation == Operation.SEND else 1 - position
+        if kind.operation is Operation.TRANSFERS:
+            return group, kind.name
+        return group, position if kind.operation is Operation.SEND else 1 - position
     return group, kind.name, position  # Its peer is unknown.

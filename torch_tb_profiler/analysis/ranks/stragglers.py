@@ -43,6 +43,8 @@ def lateness_ns(job: Job) -> Floats:
     is_compared = np.zeros((len(job.ranks), len(job.steps)), bool)
     rows = job.matching.is_matched & (job.step != NONE)
     is_compared[job.matching.rank[rows], job.step[rows]] = True
+    for index, (rank, columns) in enumerate(zip(job.ranks.values(), job.step_columns, strict=True)):
+        is_compared[index, columns[(columns != NONE) & ~rank.is_step_sound]] = False
     waited, exposed = (_below_the_others(time_ns, is_compared) for time_ns in (job.waiting_ns[..., 1], job.exposed_ns))
     late_ns: Floats = exposed.clip(np.minimum(waited, 0), np.maximum(waited, 0))
     return late_ns

@@ -8,10 +8,11 @@ from torch_tb_profiler.analysis.core.intervals import Intervals, union
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.roles import Role, activity, time_of
 from torch_tb_profiler.analysis.core.scope import Scope, Selection, select
+from torch_tb_profiler.analysis.core.soundness import are_sound
 from torch_tb_profiler.analysis.gpu.utilization import events_by_device, properties
 from torch_tb_profiler.analysis.host.costs import StepCosts, step_costs
 from torch_tb_profiler.analysis.ranks.collectives import Collectives, collectives, is_waiting
-from torch_tb_profiler.arrays import Ints
+from torch_tb_profiler.arrays import Ints, Mask
 from torch_tb_profiler.trace.meanings import DeviceKind, HostKind, Tag
 from torch_tb_profiler.trace.model import DeviceProperties, Trace
 
@@ -37,7 +38,12 @@ class RankSummary:
     host_name: str
     process: str
     devices: list[DeviceProperties]
+    start_ns: int
+    """On its host's clock, which is only good enough to tell recordings apart."""
+    end_ns: int
+    notes: dict[str, int]
     steps: list[str]
+    is_step_sound: Mask
     overlap: Overlap
     costs: StepCosts
     collectives: Collectives
@@ -79,7 +85,11 @@ def summarise(trace: Trace, step_marker: str | None) -> RankSummary:
         host_name=metadata.host_name,
         process=trace.tracks[trace.host.track[0]].pid if len(trace.host) else "",
         devices=[properties(trace, device) for device in events_by_device(trace)],
+        start_ns=metadata.base_time_ns + trace.origin_ns,
+        end_ns=metadata.base_time_ns + trace.origin_ns + trace.end_ns,
+        notes=trace.notes,
         steps=scope.steps.names,
+        is_step_sound=are_sound(trace, scope.steps),
         overlap=overlap(scope),
         costs=step_costs(scope),
         collectives=found,

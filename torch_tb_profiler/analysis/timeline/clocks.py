@@ -10,14 +10,11 @@ from enum import Enum
 
 import numpy as np
 
-from torch_tb_profiler.analysis.ranks.collectives import Collectives, collectives
+from torch_tb_profiler.analysis.ranks.collectives import collectives
 from torch_tb_profiler.analysis.ranks.matching import joined, match
-from torch_tb_profiler.arrays import Floats, Ints, Mask
-from torch_tb_profiler.trace.meanings import Operation
+from torch_tb_profiler.arrays import Floats, Ints
 from torch_tb_profiler.trace.model import Trace
 
-# Their sender may be done long before their receiver begins.
-_ONE_SIDED = (Operation.SEND, Operation.RECV, Operation.BROADCAST)
 _TOLERANCE_NS = 100_000
 _MIN_SAMPLES = 3
 
@@ -45,7 +42,7 @@ def align(traces: Sequence[Trace], method: ClockMethod | None = None) -> list[Cl
         return found
     ranks = [collectives(trace) for trace in traces]
     matching, start, end = match(ranks), joined(ranks, lambda rank: rank.start), joined(ranks, lambda rank: rank.end)
-    is_usable = np.concatenate([_ends_together(rank) for rank in ranks])
+    is_usable = np.concatenate([rank.ends_together for rank in ranks])
     # Each collective's interval on the axis, once a rank that takes part in it has its place.
     axis_start, axis_end = np.full((2, matching.same.count), np.nan)
     index: int | None = 0
@@ -63,14 +60,6 @@ def align(traces: Sequence[Trace], method: ClockMethod | None = None) -> list[Cl
         axis_start[same[is_new]], axis_end[same[is_new]] = (time[rows[is_new]] + offset_ns for time in (start, end))
         linked = (rank for rank, own in waiting.items() if np.isfinite(axis_end[matching.same.of_row[own]]).any())
         index = next(linked, None)
-    return found
-
-
-def _ends_together(rank: Collectives) -> Mask:
-    """Without its kernel, an NCCL range shows only when the work was enqueued."""
-    is_mutual = np.array([kind.name.operation not in _ONE_SIDED for kind in rank.kinds], bool)
-    is_on_host = np.array([kind.name.runs_on_host for kind in rank.kinds], bool)
-    found: Mask = is_mutual[rank.kind] & (rank.has_kernel | is_on_host[rank.kind])
     return found
 
 

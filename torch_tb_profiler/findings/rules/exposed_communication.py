@@ -4,17 +4,39 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from torch_tb_profiler.analysis.core.setup import Setup
 from torch_tb_profiler.analysis.ranks.collectives import collectives
 from torch_tb_profiler.analysis.ranks.stragglers import straggler
 from torch_tb_profiler.analysis.ranks.summary import overlap
-from torch_tb_profiler.arrays import sum_by
+from torch_tb_profiler.arrays import Ints, sum_by
 from torch_tb_profiler.findings.cause import Cause, Evidence
 from torch_tb_profiler.findings.inspection import Inspection
 from torch_tb_profiler.findings.wording import Phrasing, Wording, code
 from torch_tb_profiler.text import duration, plural, size
-from torch_tb_profiler.trace.meanings import Operation, Tag
+from torch_tb_profiler.trace.meanings import CollectiveName, Operation, Tag
 
 _LEAST_SHARE = 0.1
+# DDP refuses the bfloat16 hook unless torch has NCCL or XCCL.
+_COMPRESSION_HOOKS = {"nccl": "bf16_compress_hook", "xccl": "bf16_compress_hook", "gloo": "fp16_compress_hook"}
+
+
+@dataclass(frozen=True)
+class GradientSync:
+    """DDP's all-reduces."""
+
+    is_accumulating: bool
+    """Whether some passes already go without one."""
+    is_fp32: bool
+
+    def fix(self, collective: CollectiveName) -> str:
+        how = "over more passes" if self.is_accumulating else "under `no_sync()`"
+        text = (
+            f"Sync less often, by accumulating gradients {how} or with a larger batch. Tune `bucket_cap_mb` so that "
+            "more of it overlaps the backward pass."
+        )
+        if self.is_fp32 and collective.backend in _COMPRESSION_HOOKS:
+            text += f" The gradients are fp32, so `{_COMPRESSION_HOOKS[collective.backend]}` would halve their size."
+        return text
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,10 +44,10 @@ class ExposedCommunication(Cause):
     lost_ns: float
     wait_ns: float | None
     """The part in which it waits for other ranks. None without their traces."""
-    collective: str
+    collective: CollectiveName
     calls_per_step: float
     bytes_per_step: float
-    is_gradient_sync: bool
+    gradient_sync: GradientSync | None
 
     def wording(self, say: Phrasing) -> Wording:
         amounts = plural(self.calls_per_step, "call")
@@ -33,9 +55,9 @@ class ExposedCommunication(Cause):
             amounts += f" and {size(self.bytes_per_step)}"
         detail = (
             f"For {say.amount(self.lost_ns)} a collective runs and nothing computes. The most time goes to "
-            f"{code(self.collective)}: {amounts} {say.a_step}."
+            f"{code(self.collective.text)}: {amounts} {say.a_step}."
         )
-        fix = self._fix_of_transfer()
+        fix = self._fix_of_transfer(say.setup)
         if self.wait_ns is None:
             detail += " That includes any wait for slower ranks, which only their traces can show."
         elif 2 * self.wait_ns > self.lost_ns:
@@ -45,13 +67,17 @@ class ExposedCommunication(Cause):
             fix = "Even out the ranks' work in each step, for example by batching samples of similar length."
         return Wording("Communication is not hidden behind computation", detail, fix)
 
-    def _fix_of_transfer(self) -> str:
-        if not self.is_gradient_sync:
-            return "Overlap it with computation (`async_op=True`, prefetching), or send fewer and larger messages."
-        return (
-            "Sync less often, by accumulating gradients under `no_sync()` or with a larger batch. Tune `bucket_cap_mb` "
-            "so that more of it overlaps the backward pass. If the gradients are fp32, use `bf16_compress_hook`."
-        )
+    def _fix_of_transfer(self, setup: Setup) -> str:
+        if self.gradient_sync:
+            return self.gradient_sync.fix(self.collective)
+        if self.collective.moves_tokens:
+            return (
+                "Hide the experts' dispatch and combine behind computation, by running two micro-batches in turn. Or "
+                "spread the experts over fewer nodes."
+            )
+        if not setup.is_training and not self.collective.backend:
+            return "Split the model over fewer GPUs, if it fits, and run more replicas instead."
+        return "Overlap it with computation, or send fewer and larger messages."
 
 
 def find(seen: Inspection) -> ExposedCommunication | None:
@@ -62,18 +88,29 @@ def find(seen: Inspection) -> ExposedCommunication | None:
     kind = int(sum_by(found.kind[rows], (found.end - found.start)[rows], len(found.kinds)).argmax())
     own, name = rows[found.kind[rows] == kind], found.kinds[kind].name
     unavoidable_ns = _unavoidable_ns(seen)
-    is_ddp = bool(seen.trace.tagged(Tag.DISTRIBUTED_DATA_PARALLEL).any())
     return ExposedCommunication(
         saving_ns=lost_ns,
         evidence=Evidence("Distributed"),
         claims=(name.text,),
         lost_ns=lost_ns,
         wait_ns=None if unavoidable_ns is None else lost_ns - unavoidable_ns,
-        collective=name.text,
+        collective=name,
         calls_per_step=seen.per_step(len(own)),
         bytes_per_step=seen.per_step(found.input_bytes[own].clip(0).sum()),
-        is_gradient_sync=is_ddp and name.operation is Operation.ALL_REDUCE,
+        gradient_sync=_gradient_sync(seen, own) if found.kinds[kind].operation is Operation.ALL_REDUCE else None,
     )
+
+
+def _gradient_sync(seen: Inspection, rows: Ints) -> GradientSync | None:
+    found, host = collectives(seen.trace), seen.trace.host
+    passes = np.sort(host.start[seen.trace.tagged(Tag.DISTRIBUTED_DATA_PARALLEL) & seen.scope.has_host])
+    if not len(passes):
+        return None
+    largest = rows[found.input_bytes[rows].argmax()]
+    # Small all-reduces carry a metric, also in a pass that keeps its gradients.
+    buckets = rows[10 * found.input_bytes[rows].clip(0) >= found.input_bytes[largest]]
+    synced_passes = len(np.unique(np.searchsorted(passes, found.issued[buckets], "right")))
+    return GradientSync(is_accumulating=synced_passes < len(passes), is_fp32=bool(found.element_bytes[largest] == 4))
 
 
 def exposed_ns(seen: Inspection) -> float:

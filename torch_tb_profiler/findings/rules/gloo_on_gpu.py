@@ -9,10 +9,15 @@ from torch_tb_profiler.findings.cause import Cause, Evidence
 from torch_tb_profiler.findings.inspection import Inspection
 from torch_tb_profiler.findings.rules.exposed_communication import ExposedCommunication, exposed_ns
 from torch_tb_profiler.findings.wording import Phrasing, Wording
-from torch_tb_profiler.trace.meanings import DeviceKind, Operation, Tag
+from torch_tb_profiler.trace.meanings import Accelerator, DeviceKind, Operation, Tag
 
 # Below this a gloo collective carries a flag or a metric, not gradients.
 _GRADIENT_BYTES = 100_000
+_FIXES = {
+    Accelerator.NVIDIA: 'Call `init_process_group("nccl")`.',
+    Accelerator.AMD: 'Call `init_process_group("nccl")`, which is RCCL on AMD GPUs.',
+    Accelerator.INTEL: 'Call `init_process_group("xccl")`. It needs torch 2.7 or later.',
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,14 +28,13 @@ class GlooOnGpu(Cause):
         return Wording(
             "A GPU job communicates through gloo",
             f"Gloo sends tensors by way of the CPU. Nothing computes behind it for {say.amount(self.lost_ns)}.",
-            'Call `init_process_group("nccl")`, which also covers AMD GPUs.',
+            _FIXES.get(say.setup.accelerator, "Pass the device's own backend to `init_process_group`."),
         )
 
 
 def find(seen: Inspection) -> GlooOnGpu | None:
     found = collectives(seen.trace)
-    names = [kind.name for kind in found.kinds]
-    is_gloo = np.array([name.backend == "gloo" and name.operation is not Operation.BARRIER for name in names], bool)
+    is_gloo = np.array([kind.name.is_gloo and kind.operation is not Operation.BARRIER for kind in found.kinds], bool)
     rows = np.flatnonzero(is_gloo[found.kind] & found.is_in(seen.scope))
     is_ddp = seen.trace.tagged(Tag.DISTRIBUTED_DATA_PARALLEL).any()
     carries_tensors = is_ddp or (found.input_bytes[rows] >= _GRADIENT_BYTES).any()

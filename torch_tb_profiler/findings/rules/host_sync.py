@@ -22,13 +22,15 @@ class HostSync(Cause):
     worst_ns: float
 
     def wording(self, say: Phrasing) -> Wording:
+        when = "less often, say once per logging interval" if say.setup.is_training else "as late as possible"
+        times = "once" if self.calls_per_step == 1 else plural(self.calls_per_step, "time")
         return Wording(
             "The host waits for the GPU, and then the GPU for the host",
-            f"The host blocks {plural(self.calls_per_step, 'time')} {say.a_step}, and the GPU then idles for "
+            f"The host blocks {times} {say.a_step}, and the GPU then idles for "
             f"{say.amount(self.lost_ns)}. The costliest is {code(self.worst_name)}{self.worst_site.phrase}, with "
             f"{duration(self.worst_ns)}.",
-            "Keep values on the GPU and read them less often, say once per logging interval. Avoid `.item()`, "
-            "`.cpu()`, `synchronize()`, boolean masks and `if tensor:` inside the step.",
+            f"Keep values on the GPU and read them {when}. Avoid `.item()`, `.cpu()`, `synchronize()`, boolean masks "
+            "and `if tensor:` inside the step.",
         )
 
 

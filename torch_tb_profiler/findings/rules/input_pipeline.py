@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torch_tb_profiler.analysis.core.roles import Role, activity, breakdown, time_of
+from torch_tb_profiler.analysis.core.setup import Setup
 from torch_tb_profiler.analysis.gpu.idle import IdleCause, idle
 from torch_tb_profiler.findings.cause import Cause, Evidence
 from torch_tb_profiler.findings.inspection import Inspection
@@ -27,11 +28,11 @@ class SlowLoader(Cause):
     def wording(self, say: Phrasing) -> Wording:
         waits = "The GPU is idle" if self.has_gpu else "Training waits"
         detail = f"{waits} for {say.amount(self.lost_ns)}, in {code(self.loader)}."
-        return Wording("Data loading holds up the step", detail, self._fix())
+        return Wording("Data loading holds up the step", detail, self._fix(say.setup))
 
-    def _fix(self) -> str:
+    def _fix(self, setup: Setup) -> str:
         if Tag.LOADS_IN_PROCESS in self.loader_tags:
-            pinned = ", with `pin_memory=True`" if self.has_gpu else ""
+            pinned = ", with `pin_memory=True`" if self.has_gpu and not setup.pins_its_uploads else ""
             return f"It loads in the training process. Give the `DataLoader` `num_workers` of 4 or more{pinned}."
         if Tag.LOADS_IN_WORKERS in self.loader_tags:
             return "Its workers do not keep up. Raise `num_workers` if cores are free, or do less work per sample."

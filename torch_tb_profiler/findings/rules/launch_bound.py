@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from torch_tb_profiler.analysis.core.intervals import Intervals
 from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.setup import Setup
 from torch_tb_profiler.analysis.gpu.idle import SHORT_GAP_NS, IdleCause, idle
 from torch_tb_profiler.analysis.gpu.launches import launches
 from torch_tb_profiler.findings.cause import Cause, Evidence
 from torch_tb_profiler.findings.inspection import Inspection
-from torch_tb_profiler.findings.wording import Phrasing, Wording
+from torch_tb_profiler.findings.wording import Phrasing, Wording, any_of
 from torch_tb_profiler.text import duration, plural
+from torch_tb_profiler.trace.meanings import Accelerator
 
 DISPATCH_CAUSES = (IdleCause.LAUNCH, IdleCause.PYTHON)
 _LEAST_SHARE = 0.25
@@ -31,11 +33,29 @@ class LaunchBound(Cause):
         )
         if self.has_python_frames:
             detail += " Recording Python stacks slows the host, so confirm it without `with_stack`."
-        return Wording(
-            "The host launches kernels more slowly than the GPU runs them",
-            detail,
-            'Use `torch.compile(mode="reduce-overhead")` or CUDA graphs, a fused optimizer, or a larger batch.',
+        return Wording("The host launches kernels more slowly than the GPU runs them", detail, _fix(say.setup))
+
+
+def _fix(setup: Setup) -> str:
+    if setup.is_serving and setup.is_cuda:
+        if setup.replays_graphs:
+            return "These launches lie outside the server's graphs. Capture graphs for larger batch sizes too."
+        return (
+            "The server runs in eager mode. Let it replay CUDA graphs: drop vLLM's `--enforce-eager` or SGLang's "
+            "`--disable-cuda-graph`, and capture graphs up to this batch size."
         )
+    options = []
+    if setup.replays_graphs:
+        options.append("graphs for the launches that still lie outside one")
+    elif setup.is_cuda and setup.is_compiled:
+        options.append('`mode="reduce-overhead"` in `torch.compile`')
+    elif setup.is_cuda:
+        options.append('`torch.compile(mode="reduce-overhead")` or CUDA graphs')
+    elif not setup.is_compiled:
+        options.append("`torch.compile`")
+    if setup.has_unfused_optimizer and setup.accelerator is not Accelerator.OTHER:
+        options.append("a fused optimizer")
+    return f"Use {any_of([*options, 'a larger batch'])}."
 
 
 def find(seen: Inspection) -> LaunchBound | None:

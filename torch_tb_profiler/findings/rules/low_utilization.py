@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.setup import Setup
 from torch_tb_profiler.analysis.gpu.idle import IdleCause, idle, idle_places
 from torch_tb_profiler.analysis.gpu.utilization import counters
 from torch_tb_profiler.analysis.host.places import Place
@@ -11,6 +12,7 @@ from torch_tb_profiler.findings.inspection import Inspection
 from torch_tb_profiler.findings.rules.launch_bound import DISPATCH_CAUSES, LaunchBound
 from torch_tb_profiler.findings.wording import Phrasing, Wording, code
 from torch_tb_profiler.text import duration
+from torch_tb_profiler.trace.meanings import Accelerator
 
 _LEAST_SHARE = 0.25
 _LOW_UTILIZATION = 0.5
@@ -22,13 +24,6 @@ _CAUSES = (
     IdleCause.QUEUED,
     IdleCause.UNKNOWN,
 )
-_FIXES = {
-    IdleCause.ALLOCATOR: "Avoid `empty_cache()`, and try `expandable_segments:True`.",
-    IdleCause.CPU_OPERATORS: "Move that work to the GPU, or into the data loader's workers.",
-    IdleCause.QUEUED: "Launched work is held back. Look for waits between streams, or another process on the GPU.",
-    IdleCause.OTHER_GPU: "The GPUs take turns. Pipeline micro-batches through them, or shard the model with FSDP.",
-    IdleCause.PYTHON: "Move that code out of the step or onto another thread, or give the GPU more work per step.",
-}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,10 +45,31 @@ class LowUtilization(Cause):
         )
         if self.place:
             detail += f" {duration(self.place_ns)} of that is in {code(self.place)}."
-        fix = _FIXES.get(self.main_cause, "Give the GPU more work per launch, with a larger batch.")
+        fix = _fix(self.main_cause, say.setup)
         if self.is_single_step:
             fix += " If this is the job's first step, warm up before recording."
         return Wording(f"GPU {self.device} runs kernels for {share} of the time", detail, fix)
+
+
+def _fix(cause: IdleCause, setup: Setup) -> str:
+    match cause:
+        case IdleCause.ALLOCATOR if setup.accelerator is Accelerator.NVIDIA and not setup.has_expandable_segments:
+            return "Avoid `empty_cache()`, and try `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`."
+        case IdleCause.ALLOCATOR:
+            return "Avoid `empty_cache()`, and keep shapes steady so that the allocator can reuse its blocks."
+        case IdleCause.CPU_OPERATORS if setup.has_loader:
+            return "Move that work to the GPU, or into the data loader's workers."
+        case IdleCause.CPU_OPERATORS:
+            return "Move that work to the GPU, or onto another thread."
+        case IdleCause.QUEUED:
+            return "Launched work is held back. Look for waits between streams, or another process on the GPU."
+        case IdleCause.OTHER_GPU if setup.is_training and not setup.is_sharded:
+            return "The GPUs take turns. Pipeline micro-batches through them, or shard the model with FSDP."
+        case IdleCause.OTHER_GPU:
+            return "The GPUs take turns. Pipeline micro-batches through them."
+        case IdleCause.PYTHON:
+            return "Move that code out of the step or onto another thread, or give the GPU more work per step."
+    return "Give the GPU more work per launch, with a larger batch."
 
 
 def find(seen: Inspection) -> LowUtilization | None:

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from torch_tb_profiler.analysis.core.setup import Setup, setup_of
+from torch_tb_profiler.analysis.core.soundness import in_doubt
 from torch_tb_profiler.analysis.host.places import Place
 from torch_tb_profiler.analysis.memory.allocations import holders_at, peak
 from torch_tb_profiler.analysis.memory.blocks import capacity_bytes, device_name, failed_requests, memory_devices
 from torch_tb_profiler.findings.cause import Cause, Evidence
 from torch_tb_profiler.findings.inspection import Inspection
-from torch_tb_profiler.findings.wording import Phrasing, Wording, code
+from torch_tb_profiler.findings.wording import Phrasing, Wording, any_of, code
 from torch_tb_profiler.text import size
+from torch_tb_profiler.trace.meanings import Doubt
 from torch_tb_profiler.trace.model import Trace
 
 _NEARLY_FULL = 0.9
@@ -41,9 +44,20 @@ class MemoryPressure(Cause):
         return Wording(
             f"{self.device} is nearly full" if self.failed_bytes is None else f"{self.device} ran out of memory",
             " ".join(sentences),
-            "Checkpoint activations (`torch.utils.checkpoint`), use 16-bit floats, shard with FSDP, or use a smaller "
-            "batch with gradient accumulation.",
+            _fix(say.setup),
         )
+
+
+def _fix(setup: Setup) -> str:
+    options = []
+    if setup.is_training and not setup.checkpoints_activations:
+        options.append("activation checkpointing (`torch.utils.checkpoint`)")
+    if not setup.has_16_bit_kernels:
+        options.append("16-bit floats")
+    if setup.is_training and not setup.is_sharded:
+        options.append("sharding with FSDP")
+    options.append("a smaller batch with gradient accumulation" if setup.is_training else "a smaller batch")
+    return f"Use {any_of(options)}."
 
 
 def find(seen: Inspection) -> MemoryPressure | None:
@@ -57,7 +71,7 @@ def _on_device(trace: Trace, device: int, window: tuple[int, int]) -> MemoryPres
     failed = failed[slice(*np.searchsorted(trace.memory.time[failed], window))]
     capacity, top = capacity_bytes(trace, device), peak(trace, device, window)
     is_full = capacity and top and top.allocated_bytes > _NEARLY_FULL * capacity
-    if not (is_full or len(failed)):
+    if not ((is_full and not _fills_on_purpose(trace)) or len(failed)):
         return None
     holder, holder_bytes = "", 0
     if top and (holders := holders_at(trace, top, Place.OPERATOR)).names:
@@ -72,3 +86,9 @@ def _on_device(trace: Trace, device: int, window: tuple[int, int]) -> MemoryPres
         holder=holder,
         holder_bytes=holder_bytes,
     )
+
+
+def _fills_on_purpose(trace: Trace) -> bool:
+    """A server gives all spare memory to its key-value cache, and then captures its graphs."""
+    setup = setup_of(trace)
+    return setup.is_serving or (len(in_doubt(trace, Doubt.GRAPH_CAPTURE)) > 0 and not setup.is_training)

@@ -6,7 +6,7 @@ import numpy as np
 
 from torch_tb_profiler.analysis.gpu.busy import device_kernels
 from torch_tb_profiler.analysis.gpu.peaks import peaks_of
-from torch_tb_profiler.analysis.gpu.utilization import is_amd, properties
+from torch_tb_profiler.analysis.gpu.utilization import properties
 from torch_tb_profiler.arrays import Ints, Mask, take
 from torch_tb_profiler.findings.cause import Cause, Evidence
 from torch_tb_profiler.findings.inspection import Inspection
@@ -54,7 +54,7 @@ def find(seen: Inspection) -> Fp32Products | None:
     if fp32_ns < _MOSTLY * per_step_ns(products) or not seen.reaches(fp32_ns, _LEAST_SHARE):
         return None
     is_on_matrix_units = 2 * per_step_ns(in_fp32[events.uses_tensor_cores[in_fp32]]) > fp32_ns
-    share_left = _share_left(device.name, is_tf32=is_on_matrix_units and not is_amd(device))
+    share_left = _share_left(device.name, is_tf32=is_on_matrix_units and not device.is_amd)
     # The other kernels are bound by memory, and at best move half the bytes.
     others_ns = per_step_ns(kernels[~events.is_communication[kernels]]) - fp32_ns
     return Fp32Products(

@@ -31,11 +31,14 @@ class PageableCopies(Cause):
         )
         if self.longest_site.name:
             detail += f" The longest is{self.longest_site.phrase}."
+        # A loader that already pins its batches is not where these copies come from.
+        is_from_loader = say.setup.has_loader and not say.setup.pins_its_uploads
+        how = "as `DataLoader(pin_memory=True)` does" if is_from_loader else "with `.pin_memory()`"
         return Wording(
             "Copies from pageable memory stall the GPU",
             detail,
-            "Pin the source, as `DataLoader(pin_memory=True)` does, and copy with `.to(device, non_blocking=True)`. "
-            "Create small tensors on the GPU directly.",
+            f"Pin the source, {how}, and copy with `.to(device, non_blocking=True)`. Create small tensors on the GPU "
+            "directly.",
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.steps import find_steps
-from torch_tb_profiler.arrays import Ints
+from torch_tb_profiler.arrays import Ints, Mask
 from torch_tb_profiler.findings.cause import Cause, Evidence
 from torch_tb_profiler.findings.inspection import Inspection
 from torch_tb_profiler.findings.wording import Phrasing, Wording, steps_named
@@ -40,9 +40,7 @@ def compiling_ns(scope: Scope) -> Ints:
 
 def find(seen: Inspection) -> Recompilation | None:
     steps, host, time_ns = seen.scope.steps, seen.trace.host, compiling_ns(seen.scope)
-    first = find_steps(seen.trace, seen.scope.selection.step_marker).names[0]
-    late = np.flatnonzero((time_ns > 0) & [name != first or _is_after_warm_up(name) for name in steps.names])
-    if not (len(late) and steps.are_marked):
+    if not len(late := np.flatnonzero((time_ns > 0) & ~is_warm_up(seen.scope))):
         return None
     ranges = np.flatnonzero(seen.trace.tagged(Tag.COMPILE) & (host.end > steps.host_start[late[0]]))
     return Recompilation(
@@ -54,5 +52,10 @@ def find(seen: Inspection) -> Recompilation | None:
     )
 
 
-def _is_after_warm_up(step_name: str) -> bool:
-    return step_name.isdecimal() and int(step_name[-9:]) >= _WARM_UP_STEPS
+def is_warm_up(scope: Scope) -> Mask:
+    """Per step, whether compiling is to be expected in it: it is the first recorded one, and early in the job."""
+    if not scope.steps.are_marked:
+        return np.ones(len(scope.steps), bool)
+    first = find_steps(scope.trace, scope.selection.step_marker).names[0]
+    is_early = not first.isdecimal() or int(first[-9:]) < _WARM_UP_STEPS
+    return np.array([is_early and name == first for name in scope.steps.names])

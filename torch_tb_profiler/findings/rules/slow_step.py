@@ -11,6 +11,7 @@ from torch_tb_profiler.analysis.ranks.stragglers import costs_of, lateness_ns
 from torch_tb_profiler.arrays import Floats, Ints
 from torch_tb_profiler.findings.cause import Cause, Evidence
 from torch_tb_profiler.findings.inspection import Inspection
+from torch_tb_profiler.findings.rules.cold_start import ColdStart
 from torch_tb_profiler.findings.rules.input_pipeline import SlowLoader
 from torch_tb_profiler.findings.rules.recompilation import compiling_ns
 from torch_tb_profiler.findings.wording import Phrasing, Wording, extra_time, steps_named
@@ -57,7 +58,7 @@ def find(seen: Inspection) -> SlowStep | None:
     steps = seen.scope.steps
     median_ns = float(np.median(steps.duration))
     extra_ns = steps.duration.astype(np.float64) - median_ns
-    if not median_ns or not len(slow := _unexplained(seen, extra_ns)):
+    if not len(slow := _unexplained(seen, extra_ns)):
         return None
     worst, median = int(slow[extra_ns[slow].argmax()]), steps.names[steps.median]
     role_ns = breakdown(seen.scope).role_ns
@@ -82,6 +83,8 @@ def find(seen: Inspection) -> SlowStep | None:
 def _unexplained(seen: Inspection, extra_ns: Floats) -> Ints:
     """The slow steps that no other cause accounts for."""
     slow, left_ns = slow_steps(seen.scope), extra_ns - compiling_ns(seen.scope)
+    if cold_start := seen.found(ColdStart):
+        left_ns -= cold_start.by_step_ns
     if seen.found(SlowLoader):
         loading_ns = breakdown(seen.scope).role_ns[Role.DATA_LOADER]
         left_ns -= (loading_ns - np.median(loading_ns)).clip(0)

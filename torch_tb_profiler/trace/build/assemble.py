@@ -9,7 +9,9 @@ from torch_tb_profiler.arrays import NONE
 from torch_tb_profiler.errors import TraceError
 from torch_tb_profiler.trace.arguments import CALL_DETAILS, MESSAGE_DETAILS, CallArguments, Message
 from torch_tb_profiler.trace.build.device import build_device
+from torch_tb_profiler.trace.build.doubts import find_doubts
 from torch_tb_profiler.trace.build.host import build_frames, build_host, host_rows
+from torch_tb_profiler.trace.build.linking import Processes
 from torch_tb_profiler.trace.build.merge import RawColumns, RawEvents, reorder
 from torch_tb_profiler.trace.build.metadata import read_metadata
 from torch_tb_profiler.trace.build.names import Names, call_stack
@@ -18,8 +20,9 @@ from torch_tb_profiler.trace.decode.contract import Fragment
 from torch_tb_profiler.trace.health import Note
 from torch_tb_profiler.trace.inputs import format_inputs
 from torch_tb_profiler.trace.meanings import HostMemory, MarkKind
-from torch_tb_profiler.trace.model import CPU, CallStack, HostEvents, Marks, MemoryEvents, Trace
+from torch_tb_profiler.trace.model import CPU, CallStack, HostEvents, Marks, MemoryEvents, Trace, Track
 from torch_tb_profiler.trace.raw import RawTable
+from torch_tb_profiler.trace.vocabulary.categories import names_a_device
 
 
 def assemble(fragments: list[Fragment]) -> Trace:
@@ -29,7 +32,7 @@ def assemble(fragments: list[Fragment]) -> Trace:
         notes.update({Note[name]: count for name, count in fragment.notes.items()})
     metadata = read_metadata(fragments[0].head, b"".join(part.tail for part in fragments), notes)
     raw = RawEvents(fragments, notes)
-    names = Names(raw.names)
+    names, processes = Names(raw.names), Processes.of(raw.tracks)
 
     frames = build_frames(raw.pop(RawTable.FRAME))
     rows = host_rows(raw.pop(RawTable.CALL), raw.pop(RawTable.LAUNCH), frames, names.tags)
@@ -39,20 +42,23 @@ def assemble(fragments: list[Fragment]) -> Trace:
     message_texts = np.concatenate([rows["message"], device_rows["message"]])
     messages, ids = raw.parsed(message_texts, partial(MESSAGE_DETAILS.parse, Message))
     rows["message"], device_rows["message"] = np.split(ids, [len(rows["start"])])
-    host = build_host(rows, frames, raw.pop(RawTable.FLOW), names.tags, notes)
-    device, configs = build_device(raw, device_rows, host, rows, names, metadata, notes)
+    host = build_host(rows, frames, raw.pop(RawTable.FLOW), names.tags, processes.of_track, notes)
+    device, configs = build_device(raw, device_rows, host, rows, names, processes, metadata, notes)
     host.is_blocking[device.launch[(device.host_memory == HostMemory.PAGEABLE) & (device.launch != NONE)]] = True
-    marks = _build_marks(raw.pop(RawTable.MARK), notes)
+    marks = _build_marks(raw.pop(RawTable.MARK), raw.tracks, notes)
     memory = _build_memory(raw.pop(RawTable.MEMORY), host)
     if not (len(host) or len(frames) or len(device) or len(memory)):
         is_cut = notes[Note.TRUNCATED]
         raise TraceError("it ends before its first event" if is_cut else "it holds no PyTorch Profiler events")
+    doubts = find_doubts(host, device, marks, names, raw.end_ns, notes)
+    end_ns = max(int(end.max(initial=0)) for end in (host.end, frames.end, device.end, marks.end, memory.time))
     return Trace(
         host=host,
         frames=frames,
         device=device,
         marks=marks,
         memory=memory,
+        doubts=doubts,
         names=raw.names,
         name_tags=names.tags,
         bare_names=names.bare(),
@@ -63,17 +69,27 @@ def assemble(fragments: list[Fragment]) -> Trace:
         call_stacks=call_stacks,
         configs=configs,
         messages=messages,
+        accelerator=names.accelerator(host, device, metadata),
         metadata=metadata,
         origin_ns=raw.origin_ns,
-        end_ns=raw.end_ns,
+        end_ns=end_ns,
         notes={note.name: int(notes[note]) for note in Note if notes[note]},
     )
 
 
-def _build_marks(rows: RawColumns, notes: Counter[Note]) -> Marks:
+def _build_marks(rows: RawColumns, tracks: list[Track], notes: Counter[Note]) -> Marks:
+    is_on_device = np.array([names_a_device(track.process_name) for track in tracks], bool)[rows["track"]]
+    rows["kind"][is_on_device & (rows["kind"] == MarkKind.UNKNOWN)] = MarkKind.UNKNOWN_DEVICE_WORK
     notes[Note.UNKNOWN_CATEGORY] += int((rows["kind"] == MarkKind.UNKNOWN).sum())
     reorder(rows, outer_first(rows["track"], rows["start"], rows["end"], rows["position"]))
-    return Marks(track=rows["track"], start=rows["start"], end=rows["end"], name=rows["name"], address=rows["position"], kind=rows["kind"])
+    return Marks(
+        track=rows["track"],
+        start=rows["start"],
+        end=rows["end"],
+        name=rows["name"],
+        address=rows["position"],
+        kind=rows["kind"],
+    )
 
 
 def _build_memory(rows: RawColumns, host: HostEvents) -> MemoryEvents:

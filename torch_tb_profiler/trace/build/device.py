@@ -1,27 +1,23 @@
-"""Builds the device table, and links each device event to its launch and its operator."""
+"""Builds the device table."""
 
-from torch_tb_profiler.trace.arguments import DEVICE_DETAILS, CopyArguments
-from torch_tb_profiler.trace.build.names import Names
-from torch_tb_profiler.trace.values import integer
+import math
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, lookup, take
-from torch_tb_profiler.arrays import Interner
-from torch_tb_profiler.trace.health import Note
+from torch_tb_profiler.arrays import NONE, Groups, Interner, Ints, Mask, take
+from torch_tb_profiler.trace.arguments import DEVICE_DETAILS, CopyArguments, LaunchConfig
+from torch_tb_profiler.trace.build.linking import Processes, find_launches, find_operators
 from torch_tb_profiler.trace.build.merge import RawColumns, RawEvents, reorder
-from torch_tb_profiler.trace.model import DeviceEvents
-from torch_tb_profiler.trace.meanings import DeviceKind
-from torch_tb_profiler.trace.model import HostEvents
-from torch_tb_profiler.trace.meanings import HostKind
-from torch_tb_profiler.trace.arguments import LaunchConfig
-from torch_tb_profiler.trace.model import Metadata
-from torch_tb_profiler.trace.meanings import Tag
-from torch_tb_profiler.trace.trees import nearest
+from torch_tb_profiler.trace.build.names import Names
 from torch_tb_profiler.trace.build.nest import outer_first
+from torch_tb_profiler.trace.health import Note
+from torch_tb_profiler.trace.meanings import Tag
+from torch_tb_profiler.trace.model import DeviceEvents, HostEvents, Metadata
 from torch_tb_profiler.trace.occupancy import occupancy
+from torch_tb_profiler.trace.trees import nearest
+from torch_tb_profiler.trace.values import integer
 
 
 def build_device(
@@ -30,13 +26,14 @@ def build_device(
     host: HostEvents,
     links: RawColumns,
     names: Names,
+    processes: Processes,
     metadata: Metadata,
     notes: Counter[Note],
 ) -> tuple[DeviceEvents, list[LaunchConfig]]:
     """`links` are further columns of `host`."""
     reorder(rows, outer_first(rows["track"], rows["start"], rows["end"], rows["position"]))
-    launch = _first_with(links["correlation"], host.kind == HostKind.LAUNCH, rows["correlation"])
-    operator = _operators(rows, launch, host, links, names)
+    launch = find_launches(rows, host, links, processes, notes)
+    operator = find_operators(rows, launch, host, links, processes, names)
     is_inside = (operator == NONE) | ((operator <= launch) & (launch < take(host.stop, operator)))
     anchor = np.where(is_inside, launch, operator)
     notes[Note.UNLINKED] += int((anchor == NONE).sum())
@@ -47,7 +44,8 @@ def build_device(
     launch_detail = take(links["launch_detail"], launch, 0)
     own_bytes = np.take(*raw.parsed(rows["detail"], _copied_bytes))
     launched_bytes = np.take(*raw.parsed(launch_detail, _copied_bytes))
-    configs, config = _configs(raw, rows["detail"], launch_detail, device, metadata, notes)
+    counts_threads = take(names.tagged(Tag.GRID_IN_THREADS), take(host.name, launch), False)
+    configs, config = _configs(raw, rows["detail"], launch_detail, counts_threads, device, metadata, notes)
 
     kind = names.device_kinds(rows["name"], rows["kind"])
     collective = take(nearest(host.parent, names.tagged(Tag.COLLECTIVE)[host.name]), anchor)
@@ -64,9 +62,11 @@ def build_device(
         message=rows["message"],
         copied_bytes=np.where(own_bytes == NONE, launched_bytes, own_bytes),
         launch=launch,
+        lacks_launch=(launch == NONE) & (rows["correlation"] > 0),
         operator=operator,
         anchor=anchor,
-        **names.device_columns(rows["name"], kind, take(host.name, operator), is_in_collective),
+        **names.copy_columns(rows["name"], kind, *raw.parsed(rows["detail"], _copy_description)),
+        **names.kernel_columns(rows["name"], kind, take(host.name, operator), is_in_collective),
     )
     return events, configs
 
@@ -76,39 +76,35 @@ def _copied_bytes(text: bytes) -> int:
     return NONE if size_bytes is None else size_bytes
 
 
+def _copy_description(text: bytes) -> str:
+    copy = DEVICE_DETAILS.parse(CopyArguments, text)
+    return f"{copy.direction} {copy.source_memory} {copy.target_memory}"
+
+
 def _launch_config(text: bytes) -> LaunchConfig:
     return DEVICE_DETAILS.parse(LaunchConfig, text)
 
 
-def _first_with(ids: Ints, is_candidate: Mask, wanted: Ints) -> Ints:
-    candidates = np.flatnonzero(is_candidate & (ids >= 0)).astype(np.int32)
-    return take(candidates, lookup(ids[candidates], wanted))
-
-
-def _operators(rows: RawColumns, launch: Ints, host: HostEvents, links: RawColumns, names: Names) -> Ints:
-    around = nearest(host.parent, host.kind == HostKind.OPERATOR)
-    operator = take(around, launch)
-    is_graph = take(names.tagged(Tag.GRAPH_LAUNCH), take(host.name, launch), False)
-    operator = np.where((operator == NONE) & is_graph, launch, operator)
-    # Traces of 2023 repeat the correlation as the external id, which then names an unrelated operator.
-    external_id = np.where(rows["external_id"] > 0, rows["external_id"], take(links["external_id"], launch))
-    lost = np.flatnonzero((operator == NONE) & (external_id > 0) & (external_id != rows["correlation"]))
-    is_call = (host.kind == HostKind.OPERATOR) | (host.kind == HostKind.REDISPATCH)
-    operator[lost] = take(around, _first_with(links["external_id"], is_call, external_id[lost]))
-    return operator
-
-
 def _configs(
-    raw: RawEvents, detail: Ints, launch_detail: Ints, device: Ints, metadata: Metadata, notes: Counter[Note]
+    raw: RawEvents,
+    detail: Ints,
+    launch_detail: Ints,
+    counts_threads: Mask,
+    device: Ints,
+    metadata: Metadata,
+    notes: Counter[Note],
 ) -> tuple[list[LaunchConfig], Ints]:
     own, own_id = raw.parsed(detail, _launch_config)
     launched, launched_id = raw.parsed(launch_detail, _launch_config)
-    groups = Groups(own_id, launched_id, device)
+    groups = Groups(own_id, launched_id, counts_threads, device)
     configs = []
     for row, count in zip(groups.first.tolist(), groups.size.tolist(), strict=True):
         config = own[own_id[row]]
         if not config.grid and (call := launched[launched_id[row]]).grid:
             config = replace(config, grid=call.grid, block=call.block, shared_memory_bytes=call.shared_memory_bytes)
+        if counts_threads[row] and len(config.grid) == len(config.block) and all(config.block):
+            blocks = (math.ceil(threads / size) for threads, size in zip(config.grid, config.block, strict=True))
+            config = replace(config, grid=tuple(blocks))
         if config.occupancy_percent == 0:
             config = _without_false_zero(config, metadata, int(device[row]))
             if config.is_recomputed:

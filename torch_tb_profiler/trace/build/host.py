@@ -4,15 +4,13 @@ from collections import Counter
 
 import numpy as np
 
-from torch_tb_profiler.arrays import NONE, Ints, lookup, rows_by, sum_by, take
-from torch_tb_profiler.trace.health import Note
+from torch_tb_profiler.arrays import NONE, Groups, Ints, lookup, rows_by, sum_by, take
 from torch_tb_profiler.trace.build.merge import RawColumns, reorder
-from torch_tb_profiler.trace.model import HostEvents
-from torch_tb_profiler.trace.meanings import HostKind
-from torch_tb_profiler.trace.meanings import Tag
-from torch_tb_profiler.trace.model import Tree
-from torch_tb_profiler.trace.trees import nearest
 from torch_tb_profiler.trace.build.nest import enclosing, nest, outer_first
+from torch_tb_profiler.trace.health import Note
+from torch_tb_profiler.trace.meanings import HostKind, Tag
+from torch_tb_profiler.trace.model import HostEvents, Tree
+from torch_tb_profiler.trace.trees import nearest
 from torch_tb_profiler.trace.vocabulary.host import NOT_OPERATORS
 
 
@@ -21,7 +19,14 @@ def build_frames(rows: RawColumns) -> Tree:
     reorder(rows, outer_first(rows["track"], rows["start"], rows["end"], rows["position"]))
     tree = nest(rows["track"], rows["start"], rows.pop("end"))
     return Tree(
-        track=rows["track"], start=rows["start"], end=tree.end, name=rows["name"], address=rows["position"], parent=tree.parent, depth=tree.depth, stop=tree.stop
+        track=rows["track"],
+        start=rows["start"],
+        end=tree.end,
+        name=rows["name"],
+        address=rows["position"],
+        parent=tree.parent,
+        depth=tree.depth,
+        stop=tree.stop,
     )
 
 
@@ -87,7 +92,10 @@ def _clipped_to_steps(rows: RawColumns) -> tuple[Ints, Ints]:
     return start, end
 
 
-def build_host(rows: RawColumns, frames: Tree, flows: RawColumns, name_tags: Ints, notes: Counter[Note]) -> HostEvents:
+def build_host(
+    rows: RawColumns, frames: Tree, flows: RawColumns, name_tags: Ints, process_of_track: Ints, notes: Counter[Note]
+) -> HostEvents:
+    flows["flow"] = Groups(process_of_track[flows["track"]], flows["flow"]).of_row  # Merged ranks repeat their ids.
     track, start, end, name, kind = (rows[column] for column in ("track", "start", "end", "name", "kind"))
     nesting = nest(track, rows["nest_start"], rows.pop("nest_end"))
     tree = Tree(track, start, end, name, rows["position"], nesting.parent, nesting.depth, nesting.stop)

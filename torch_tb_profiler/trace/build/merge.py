@@ -9,11 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, lookup, take
+from torch_tb_profiler.arrays import NONE, Groups, Interner, Ints, Mask, lookup, take
 from torch_tb_profiler.text import natural_key
 from torch_tb_profiler.trace.arguments import TRACK_DETAILS, TrackArguments
-from torch_tb_profiler.trace.decode.contract import TEXT_COLUMNS, NO_END, NOT_RECORDED, Fragment, EventKey
-from torch_tb_profiler.arrays import Interner
+from torch_tb_profiler.trace.decode.contract import NO_END, NOT_RECORDED, TEXT_COLUMNS, EventKey, Fragment
 from torch_tb_profiler.trace.health import Note
 from torch_tb_profiler.trace.model import Track
 from torch_tb_profiler.trace.raw import RawTable

@@ -7,10 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from torch_tb_profiler.trace.decode import repair
-from torch_tb_profiler.trace.values import integer, integers, string
 from torch_tb_profiler.trace.health import Note
-from torch_tb_profiler.trace.model import DeviceProperties
-from torch_tb_profiler.trace.model import Metadata
+from torch_tb_profiler.trace.model import DeviceProperties, Metadata
+from torch_tb_profiler.trace.values import integer, integers, string
 
 _KEYS = ("deviceProperties", "computeProperties", "distributedInfo", "baseTimeNanoseconds", "host_name")
 _MAX_SM_COUNT = 512

@@ -1,15 +1,24 @@
 """Classifies each distinct name once, so that no later code has to match one."""
 
-from functools import lru_cache
+from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
-from torch_tb_profiler.arrays import NONE, Array, Ints, Mask, take
-from torch_tb_profiler.trace.meanings import CollectiveName, DeviceKind, KernelFamily, Signature, Tag
-from torch_tb_profiler.trace.model import CallStack, DeviceEvents, HostEvents, NameIds
+from torch_tb_profiler.arrays import NONE, Array, Groups, Ints, Mask, take
+from torch_tb_profiler.trace.meanings import (
+    Accelerator,
+    CollectiveName,
+    DeviceKind,
+    HostKind,
+    KernelFamily,
+    Signature,
+    Tag,
+)
+from torch_tb_profiler.trace.model import CallStack, DeviceEvents, HostEvents, Metadata, NameIds
 from torch_tb_profiler.trace.vocabulary import communication, copies, kernels
-from torch_tb_profiler.trace.vocabulary.host import bare_name, tags_of
+from torch_tb_profiler.trace.vocabulary.host import accelerator_of, bare_name, tags_of
 from torch_tb_profiler.trace.vocabulary.operators import SIGNATURES
 
 
@@ -43,23 +52,47 @@ class Names:
     def device_kinds(self, name: NameIds, recorded_kind: Ints) -> Ints:
         return np.where(self._each(name, copies.is_copy_kernel, np.bool_), np.uint8(DeviceKind.COPY), recorded_kind)
 
-    def device_columns(self, name: NameIds, kind: Ints, operator_name: NameIds, is_in_collective: Mask) -> dict[str, Array]:
-        """The columns of `DeviceEvents` that names decide."""
-        is_kernel, is_copy = kind == DeviceKind.KERNEL, kind == DeviceKind.COPY
-        is_communication = is_kernel & (is_in_collective | self._each(name, communication.is_communication_kernel, np.bool_))
+    def kernel_columns(
+        self, name: NameIds, kind: Ints, operator_name: NameIds, is_in_collective: Mask
+    ) -> dict[str, Array]:
+        """The columns of `DeviceEvents` that a kernel's name decides."""
+        is_kernel = kind == DeviceKind.KERNEL
+        is_communication = is_kernel & (
+            is_in_collective | self._each(name, communication.is_communication_kernel, np.bool_)
+        )
         family = self._each(name, kernels.family_of, np.uint8)
         unknown = np.flatnonzero((family == KernelFamily.OTHER) & (operator_name != NONE))
         family[unknown] = self._each(operator_name[unknown], kernels.family_of, np.uint8)
         family[is_communication] = KernelFamily.COMMUNICATION
-        copy_name = np.where(is_copy, name, NONE)
         return {
             "family": family,
             "is_communication": is_communication,
             "uses_tensor_cores": is_kernel & self._each(name, kernels.uses_tensor_cores, np.bool_),
             "named_precision": self._each(name, kernels.precision_of, np.uint8),
-            "direction": self._each(copy_name, copies.direction_of, np.uint8),
-            "host_memory": self._each(copy_name, copies.host_memory_of, np.uint8),
         }
+
+    def copy_columns(self, name: NameIds, kind: Ints, descriptions: list[str], description: Ints) -> dict[str, Array]:
+        """Some writers put the direction and the kinds of memory into arguments, which `descriptions` spell out."""
+        direction, host_memory = np.zeros((2, len(name)), np.uint8)
+        rows = np.flatnonzero(kind == DeviceKind.COPY)
+        alike = Groups(name[rows], description[rows])
+        texts = [f"{self.texts[name[row]]} {descriptions[description[row]]}" for row in rows[alike.first].tolist()]
+        direction[rows] = np.array([copies.direction_of(text) for text in texts], np.uint8)[alike.of_row]
+        host_memory[rows] = np.array([copies.host_memory_of(text) for text in texts], np.uint8)[alike.of_row]
+        return {"direction": direction, "host_memory": host_memory}
+
+    def accelerator(self, host: HostEvents, device: DeviceEvents, metadata: Metadata) -> Accelerator:
+        """By the runtime that the host calls or, without any call, by the devices' properties."""
+        calls = np.flatnonzero(np.bincount(host.name[host.kind == HostKind.LAUNCH])).tolist()
+        makers = Counter(accelerator_of(self.texts[name]) for name in calls)
+        if makers:
+            return makers.most_common(1)[0][0]
+        if not len(device):
+            return Accelerator.NONE
+        warp_sizes = {properties.warp_size for properties in metadata.devices.values()}
+        if 64 in warp_sizes:
+            return Accelerator.AMD
+        return Accelerator.NVIDIA if 32 in warp_sizes else Accelerator.OTHER
 
     def _each(self, names: NameIds, classify: Callable[[str], int], dtype: type) -> Array:
         """`classify` of each of `names`, called once per distinct one. NONE gives 0."""

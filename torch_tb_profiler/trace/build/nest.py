@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torch_tb_profiler import settings
-from torch_tb_profiler.arrays import NONE, Array, Ints, Mask, rows_by, running_sum, runs, take
+from torch_tb_profiler.arrays import NONE, Ints, rows_by, runs, take
 from torch_tb_profiler.errors import TraceError
 from torch_tb_profiler.trace.model import Tree
 
@@ -114,5 +114,3 @@ def _leap(parent: Ints, ends: Ints, rows: Ints, needed: Ints) -> Ints:
     for stride in reversed(strides):
         rows = np.where((stride[rows] >= 0) & (ends[stride[rows]] < needed), stride[rows], rows)
     return parent[rows]
-
-

@@ -1,5 +1,7 @@
 """What Kineto's categories mean, from torch 1.8 on."""
 
+import re
+
 from torch_tb_profiler.trace.meanings import DeviceKind, HostKind, MarkKind
 from torch_tb_profiler.trace.raw import RawTable
 
@@ -19,14 +21,17 @@ _CATEGORIES: dict[str, Destination] = {
         "cuda_sync xpu_sync": (RawTable.MARK, MarkKind.SYNC),
         "gpu_user_annotation user": (RawTable.MARK, MarkKind.DEVICE_ANNOTATION),
         "trace": (RawTable.MARK, MarkKind.RECORDING),
-        "overhead cuda_profiler_range cuda_event collective_comm mtia_insight": (RawTable.MARK, MarkKind.OTHER),
+        "cuda_profiler_range": (RawTable.MARK, MarkKind.COUNTERS),
+        "overhead cuda_event collective_comm mtia_insight": (RawTable.MARK, MarkKind.OTHER),
     }.items()
     for name in names.split()
 }
 _MTIA_EVENTS: dict[str, Destination] = {
-    "pe_exe": (RawTable.DEVICE, DeviceKind.KERNEL),
+    "event_wait": (RawTable.MARK, MarkKind.SYNC),
+    "event_record": (RawTable.MARK, MarkKind.SYNC),
     "dma_request": (RawTable.DEVICE, DeviceKind.COPY),
 }
+_DEVICE_WORDS = re.compile(r"(?<![a-z])(kernel|memcpy|device|hardware|[gnhtxi]pu|mlu|neuron)(?![a-z])", re.IGNORECASE)
 _MEMORY_EVENTS = {"[memory]": False, "[OutOfMemory]": True}
 _LEGACY_PROCESSES = {"CPU functions": "cpu_op", "CUDA functions": "gpu_user_annotation"}
 
@@ -44,7 +49,14 @@ def destination(phase: str, category: str, name: str, pid: int | str) -> Destina
     if phase not in ("X", "B", ""):
         return RawTable.IGNORED, 0
     if category == "mtia_ccp_events":
-        return _MTIA_EVENTS.get(name, (RawTable.MARK, MarkKind.SYNC))
+        return _MTIA_EVENTS.get(name, (RawTable.DEVICE, DeviceKind.KERNEL))
     if category.endswith(("_runtime", "_driver")):
         category = "runtime"
-    return _CATEGORIES.get(category, (RawTable.MARK, MarkKind.UNKNOWN))
+    if category in _CATEGORIES:
+        return _CATEGORIES[category]
+    return RawTable.MARK, MarkKind.UNKNOWN_DEVICE_WORK if names_a_device(category) else MarkKind.UNKNOWN
+
+
+def names_a_device(text: str) -> bool:
+    """Whether a category that we do not know, or the name of its process, speaks of an accelerator."""
+    return _DEVICE_WORDS.search(text) is not None

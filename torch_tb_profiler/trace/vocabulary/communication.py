@@ -5,39 +5,64 @@ import re
 from torch_tb_profiler.trace.meanings import CollectiveName, Operation
 
 RANGE = r"(nccl|gloo|xccl|hccl|ucc|mpi):(?!:)"
+PART = r"\w+:_(broadcast|reduce)_oop"
 WRAPPER = r"_?c10d(_functional)?::|record_param_comms"
 
-_KERNEL = re.compile(
-    r"nccl|rccl|msccl|oneccl|cross_device_reduce|multimem_all_|(one|two)_?shot_all_?reduce|deep_ep::|nvshmem",
+# DeepEP's namespaces, also in a mangled name.
+_EXPERT_NAMESPACE = r"(intranode|internode(_ll)?)(::|\d+)"
+_EXPERT_KERNEL = _EXPERT_NAMESPACE + r"(dispatch|combine)"
+_LIBRARY_KERNEL = re.compile(r"nccl|rccl|msccl|oneccl|nvshmem", re.IGNORECASE)
+# These are looked for in the function's own name. Its template arguments may speak of a warp's all-reduce.
+_CUSTOM_KERNEL = re.compile(
+    r"all_?reduce|cross_device_reduce|quickreduce|multimem_|(one|two)_?shot_(all|reduce)|(^|::)barrier_kernel"
+    rf"|{_EXPERT_NAMESPACE}(dispatch|combine|notify_dispatch|cached_notify|barrier)",
     re.IGNORECASE,
 )
+# Inductor names a kernel after the operators around it, collectives included.
+_NOT_COMMUNICATION = re.compile(r"triton_(poi|red|per|tem)_|.*(warp|block)_?all_?reduce", re.IGNORECASE)
 # The first match wins.
 _OPERATIONS = {
     operation: re.compile(pattern, re.IGNORECASE)
     for operation, pattern in {
-        Operation.BARRIER: r"barrier",
-        Operation.ALL_REDUCE: r"all_?reduce|cross_device_reduce",
+        Operation.BARRIER: r"barrier|notify_dispatch|cached_notify",
+        Operation.ALL_REDUCE: r"all_?reduce|cross_device_reduce|quickreduce",
         Operation.REDUCE_SCATTER: r"reduce_?scatter",
         Operation.ALL_GATHER: r"all_?gather",
-        Operation.ALL_TO_ALL: r"all_?to_?all",
+        Operation.ALL_TO_ALL: rf"all_?to_?all|{_EXPERT_KERNEL}",
         Operation.BROADCAST: r"broadcast",
-        Operation.SEND: r":send",
-        Operation.RECV: r":recv",
+        Operation.GATHER: r"^(\w+:)?gather",
+        Operation.SCATTER: r"^(\w+:)?scatter",
+        Operation.REDUCE: r"^(\w+:)?reduce\b|Kernel_Reduce_",
+        Operation.TRANSFERS: r"SendRecv|:coalesced",
+        Operation.SEND: r"(^|:)send",
+        Operation.RECV: r"(^|:)recv",
     }.items()
 }
+_MOVES_TOKENS = re.compile(rf"{_EXPERT_KERNEL}|(^|::|_|Fused)(dispatch|combine)(Backward)?$", re.IGNORECASE)
 _FUNCTION = re.compile(r"(?:void )?([\w:]+)")
 _PEERS = re.compile(r"(\d{1,9}) ?(->|<-) ?(\d{1,9})")
 _HOST_BACKENDS = ("gloo", "mpi", "ucc")
 
 
 def is_communication_kernel(name: str) -> bool:
-    return _KERNEL.search(name) is not None
+    function = _function(name)
+    if _NOT_COMMUNICATION.match(function):
+        return False
+    return bool(_LIBRARY_KERNEL.search(name) or _CUSTOM_KERNEL.search(function))
+
+
+def operation_of(name: str) -> Operation:
+    return next((operation for operation, found in _OPERATIONS.items() if found.search(name)), Operation.OTHER)
 
 
 def of_kernel(name: str) -> CollectiveName:
-    """A kernel goes by its function, without its return type and arguments."""
-    function = _FUNCTION.match(name)
-    return of_call(function[1] if function else name)
+    return of_call(_function(name))
+
+
+def _function(kernel: str) -> str:
+    """Without its return type and arguments."""
+    found = _FUNCTION.match(kernel.replace("(anonymous namespace)::", ""))
+    return found[1] if found else kernel
 
 
 def of_call(name: str) -> CollectiveName:
@@ -45,10 +70,11 @@ def of_call(name: str) -> CollectiveName:
     backend = prefix if colon and not rest.startswith(":") else ""
     return CollectiveName(
         text=name,
-        operation=next((operation for operation, found in _OPERATIONS.items() if found.search(name)), Operation.OTHER),
+        operation=operation_of(name),
         backend=backend,
         runs_on_host=backend in _HOST_BACKENDS,
         peers=_peers(name),
+        moves_tokens=_MOVES_TOKENS.search(name) is not None,
     )
 
 

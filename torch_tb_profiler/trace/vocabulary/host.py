@@ -2,7 +2,7 @@
 
 import re
 
-from torch_tb_profiler.trace.meanings import Tag
+from torch_tb_profiler.trace.meanings import Accelerator, Tag
 from torch_tb_profiler.trace.vocabulary import communication, operators
 
 _STEP_PREFIX = "ProfilerStep#"
@@ -19,6 +19,7 @@ _FRAMEWORK_FILE = (
     r"(.*[/\\])?(torch|lightning|pytorch_lightning|triton|python3[.\d]*(?![/\\]\w+-packages))[/\\]"
     r"|(contextlib|threading|functools|runpy|typing)\.py|<(string|frozen)"
 )
+_GRAPH_RECORDING = r"CUDAGraphNode\.record|cudagraphify"
 
 # Each pattern is matched from the start of the name.
 _TAGS = {
@@ -32,6 +33,7 @@ _TAGS = {
         Tag.LOADS_IN_WORKERS: r"enumerate\(DataLoader\)#_MultiProcessing",
         Tag.OPTIMIZER: r"Optimizer\.",
         Tag.COLLECTIVE: communication.RANGE,
+        Tag.COLLECTIVE_PART: communication.PART,
         Tag.COLLECTIVE_WRAPPER: communication.WRAPPER,
         Tag.DATA_PARALLEL: r"DataParallel\.forward\Z",
         Tag.DISTRIBUTED_DATA_PARALLEL: r"DistributedDataParallel\.forward\Z",
@@ -39,16 +41,41 @@ _TAGS = {
         Tag.LIGHTNING_MODULE: re.escape(_LIGHTNING_MODULE_PREFIX),
         Tag.LIGHTNING_HOOK: re.escape(_LIGHTNING_HOOK_PREFIX),
         Tag.BACKWARD: "autograd::engine::evaluate_function: ",
+        Tag.KERNEL_LAUNCH: (
+            r"(cuda|cu|hip)(Ext)?(Module)?Launch(Cooperative)?Kernel"
+            r"|urEnqueue(Cooperative)?KernelLaunch"
+        ),
+        Tag.GRID_IN_THREADS: r"hipExtModuleLaunchKernel",
+        Tag.CAPTURE_BEGIN: r"(cuda|cu|hip)StreamBeginCapture",
+        Tag.CAPTURE_END: r"(cuda|cu|hip)StreamEndCapture",
+        Tag.CAPTURE: rf"{_GRAPH_RECORDING}|(cuda|cu|hip)GraphInstantiate",
         Tag.GRAPH_LAUNCH: r"(cuda|cu|hip)GraphLaunch",
         Tag.SYNC: r"(cuda|cu|hip)(Device|Stream|Event|Ctx|Thread)Synchronize"
-        r"|(cuda|hip)Memcpy(WithStream|DtoH|HtoD)?(_v\d+)?\Z|cuMemcpy(DtoH|HtoD)?(_v\d+)?\Z|ur(Event|Queue)(Wait|Finish)",
+        r"|(cuda|hip)Memcpy(WithStream|DtoH|HtoD)?(_v\d+)?\Z|cuMemcpy(DtoH|HtoD)?(_v\d+)?\Z"
+        r"|ur(Event|Queue)(Wait|Finish)|ze(Event|Fence|CommandList|CommandQueue)(Host)?Synchronize|synchronizeStream",
+        Tag.DEVICE_SYNC: r"(cuda|hip)(Device|Thread)Synchronize|cuCtxSynchronize",
         Tag.ALLOCATOR: r"(cuda|hip)(Malloc|Free|HostAlloc|HostMalloc|HostFree|HostRegister)"
         r"|cuMem(Alloc|Free|Create|Map|Unmap|Release|SetAccess|HostAlloc)",
-        Tag.COMPILE: r".*\(dynamo_timed\)\Z|entire_frame_compile|_compile\.compile_inner|backend_compile\Z",
+        Tag.EXPANDABLE_SEGMENTS: r"cuMem(Map|SetAccess)",
+        Tag.SETUP: r"(cuda|cu|hip)(Init|SetDevice|GetDevice(Count|Properties)|DeviceGet|DevicePrimaryCtx|CtxCreate"
+        r"|StreamCreate|ModuleLoad|ModuleGetFunction|LibraryLoad|Func[GS]etAttribute|GetSymbol|Occupancy)"
+        r"|ur(Program|Kernel|Context|Queue)(Build|Create|Link)|ze(Init|ModuleCreate)",
+        Tag.COMPILE: rf"(?!{_GRAPH_RECORDING}).*\(dynamo_timed\)\Z"
+        r"|entire_frame_compile|_compile\.compile_inner|backend_compile\Z",
+        Tag.COMPILED_REGION: r"Torch-Compiled Region|CompiledFunction|## Call CompiledFxGraph",
+        Tag.FUSED_OPTIMIZER: r"aten::_fused_(adam|sgd|adagrad)|Optimizer\.step#(Fused|\w+Fused)",
+        Tag.CHECKPOINTING: r"CheckpointFunction|.*torch[/\\]utils[/\\]checkpoint\.py\(",
+        Tag.FSDP: r"FullyShardedDataParallel\.|FSDP::",
         Tag.USER_CODE: rf"(?=.+\(\d+\): )(?!{_FRAMEWORK_FILE})",
         **operators.TAGS,
     }.items()
 }
+_RUNTIMES = {
+    Accelerator.NVIDIA: re.compile(r"cu(da)?[A-Z]"),
+    Accelerator.AMD: re.compile(r"hip[A-Z]"),
+    Accelerator.INTEL: re.compile(r"(ur|ze|pi)[A-Z]"),
+}
+_RANK_LABEL = re.compile(r"\[[^\]]*\d[^\]]*\]|(?i:rank)[ _-]?\d+")
 _ANY_TAG = re.compile("|".join(pattern.pattern for pattern in _TAGS.values()), re.DOTALL)
 
 NOT_OPERATORS = (
@@ -66,6 +93,16 @@ def tags_of(name: str) -> int:
     if not _ANY_TAG.match(name):
         return 0
     return sum(tag for tag, pattern in _TAGS.items() if pattern.match(name))
+
+
+def accelerator_of(runtime_call: str) -> Accelerator:
+    return next((maker for maker, pattern in _RUNTIMES.items() if pattern.match(runtime_call)), Accelerator.OTHER)
+
+
+def rank_label(text: str) -> str:
+    """What a tool that merges traces adds to the id or the name of each of a rank's processes, such as `[TP01]`."""
+    found = _RANK_LABEL.search(text)
+    return found[0] if found else ""
 
 
 def bare_name(name: str, tags: int) -> str:

@@ -10,6 +10,7 @@ from torch_tb_profiler.analysis.diff.changes import Subject, changes, step_chang
 from torch_tb_profiler.arrays import Mask
 from torch_tb_profiler.views.columns import Column, Row, Unit
 from torch_tb_profiler.views.grid import TextColumn
+from torch_tb_profiler.views.health import warnings_about
 from torch_tb_profiler.views.table import Table, table_of
 from torch_tb_profiler.views.units import as_percent, us
 
@@ -73,6 +74,7 @@ class ChangesBySubject(Struct):
 class DiffSummary(Struct):
     step: StepComparison
     changes: ChangesBySubject
+    warnings: list[str]
 
 
 def change_table(base: Scope, new: Scope, subject: Subject) -> Table[ChangeRow]:
@@ -125,8 +127,13 @@ def diff_summary(base: Scope, new: Scope, limit: int) -> DiffSummary:
             operator=largest(Subject.OPERATOR),
             kernel=largest(Subject.KERNEL),
         ),
+        diff_warnings(base, new),
     )
 
 
 def _median_step(scope: Scope) -> str | None:
     return scope.steps.names[scope.steps.median] if scope.steps.are_marked else None
+
+
+def diff_warnings(base: Scope, new: Scope) -> list[str]:
+    return warnings_about("the base trace", base.trace) + warnings_about("the new trace", new.trace)

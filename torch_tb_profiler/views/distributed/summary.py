@@ -1,12 +1,14 @@
 """A job in brief: its straggler, its mean rank, and what limits the comparison."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
 
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.analysis.ranks.stragglers import LateRank, straggler
-from torch_tb_profiler.text import plural
+from torch_tb_profiler.text import listed, plural
+from torch_tb_profiler.trace.health import warnings_among
 from torch_tb_profiler.views.distributed.tables import rank_table
 from torch_tb_profiler.views.units import us
 
@@ -81,10 +83,13 @@ def _straggler(late: LateRank) -> StragglerSummary:
 
 def job_notes(job: Job) -> Iterator[str]:
     """What limits the comparison."""
+    yield from job_warnings(job)
     ranks = job.ranks.values()
-    yield from (f"{worker} is left out: {cause}" for worker, cause in list(job.failures.items())[:_LISTED])
-    if len(job.failures) > _LISTED:
-        yield f"So are {plural(len(job.failures) - _LISTED, 'more worker')}."
+    if job.other_captures:
+        yield (
+            f"This folder holds several recordings of one rank. Left out, as recorded at another time: "
+            f"{listed(job.other_captures)}. Choose one of those workers to see its recording."
+        )
     world_size = max(rank.world_size or 0 for rank in ranks)
     if len(ranks) == 1:
         yield (
@@ -94,9 +99,9 @@ def job_notes(job: Job) -> Iterator[str]:
     elif len(ranks) < world_size:
         present = {rank.rank for rank in ranks}
         absent = [str(rank) for rank in range(min(world_size, len(ranks) + _LISTED + 1)) if rank not in present]
-        listed = ", ".join(absent if len(absent) <= _LISTED else [*absent[:_LISTED], "…"])
+        missing = ", ".join(absent if len(absent) <= _LISTED else [*absent[:_LISTED], "…"])
         yield (
-            f"{len(ranks):,} of {world_size:,} ranks are here (missing: {listed}). Waiting for a missing rank counts "
+            f"{len(ranks):,} of {world_size:,} ranks are here (missing: {missing}). Waiting for a missing rank counts "
             "as transfer, and the straggler may be among those."
         )
     if silent := [worker for worker, rank in job.ranks.items() if not len(rank.collectives)]:
@@ -110,3 +115,18 @@ def job_notes(job: Job) -> Iterator[str]:
         yield f"The job mixes {' and '.join(backends)}. Each backend's collectives are matched on their own."
     if job.selection.has_window:
         yield "A time range is on one rank's clock, so it does not apply here. Choose steps instead."
+
+
+def job_warnings(job: Job) -> Iterator[str]:
+    """One rank's damage changes the waits of all."""
+    yield from (f"{worker} is left out: {cause}" for worker, cause in list(job.failures.items())[:_LISTED])
+    if len(job.failures) > _LISTED:
+        yield f"So are {plural(len(job.failures) - _LISTED, 'more worker')}."
+    workers_by_note = defaultdict(list)
+    for worker in job.damaged_workers:
+        for note in warnings_among(job.ranks[worker].notes):
+            workers_by_note[note].append(worker)
+    for note, workers in workers_by_note.items():
+        yield f"In {listed(workers)}: {note.title}. {note.consequence}"
+    if workers_by_note and len(job.ranks) > 1:
+        yield "Waits are measured against the other ranks, so they may be off on every rank."

@@ -15,7 +15,10 @@ from torch_tb_profiler.views.table import Table, table_of
 from torch_tb_profiler.views.units import percent, us
 
 _DEFINITIONS = {
-    IdleCause.QUEUED: "The next kernel was already launched: the gap is the GPU's own, or a wait for another stream.",
+    IdleCause.QUEUED: "Work was already launched: the gap is the GPU's own, or a wait for another stream.",
+    IdleCause.LOST: "Work had been launched that the trace has no record of. The GPU may well have been busy.",
+    IdleCause.CAPTURE: "A graph was being captured, so launches ran no kernels.",
+    IdleCause.COLD_START: "The runtime was starting up, or loading a kernel for its first launch.",
     IdleCause.DATA_LOADING: "The host was waiting for or loading a batch.",
     IdleCause.COMPILATION: "The host was in torch.compile.",
     IdleCause.ALLOCATOR: "The host was in cudaMalloc, cudaFree or the like.",

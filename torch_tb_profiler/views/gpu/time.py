@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from torch_tb_profiler.analysis.core.intervals import StepFunction
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.busy import active_span, busy, family_times
+from torch_tb_profiler.analysis.gpu.busy import busy, family_times
 from torch_tb_profiler.analysis.gpu.launches import launches
 from torch_tb_profiler.analysis.gpu.utilization import counters, events_by_device, gpu_summaries
 from torch_tb_profiler.arrays import Ints
@@ -63,19 +63,20 @@ class CountersReply(Struct):
     queue_depth: list[float] | None
 
 
-def _parts(scope: Scope, device: int, start: Ints, end: Ints) -> dict[str, Values]:
-    compute, communication, copy, idle = us(busy(scope.trace, device).parts(start, end)).T
+def _parts(parts_ns: Ints) -> dict[str, Values]:
+    compute, communication, copy, idle = us(parts_ns).T
     return {"compute_us": compute, "exposed_communication_us": communication, "exposed_copy_us": copy, "idle_us": idle}
 
 
 def gpu_step_table(scope: Scope, device: int) -> Table[GpuStepRow]:
     steps = scope.steps
-    return table_of(GpuStepRow, step=TextColumn.of(steps.names), **_parts(scope, device, steps.start, steps.end))
+    parts_ns = busy(scope.trace, device).parts(steps.start, steps.end)
+    return table_of(GpuStepRow, step=TextColumn.of(steps.names), **_parts(parts_ns))
 
 
 def gpu_time_reply(scope: Scope, device: int) -> GpuTimeReply:
-    start, end = (np.array([time]) for time in active_span(scope, device))
-    [total] = table_of(GpuTotalRow, **_parts(scope, device, start, end), total_us=us(end - start)).rows()
+    parts_ns = busy(scope.trace, device).parts(scope.steps.start, scope.steps.end).sum(axis=0, keepdims=True)
+    [total] = table_of(GpuTotalRow, **_parts(parts_ns), total_us=us(parts_ns.sum(axis=1))).rows()
     family, calls, time_ns = family_times(scope, device)
     families = table_of(FamilyRow, name=TextColumn.looked_up(family, _FAMILIES), calls=calls, time_us=us(time_ns))
     return GpuTimeReply(

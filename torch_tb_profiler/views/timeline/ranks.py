@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from torch_tb_profiler.analysis.timeline.clocks import ClockMethod, align
 from torch_tb_profiler.trace.model import Trace
+from torch_tb_profiler.views.health import warnings_about
 
 
 class AlignedRank(Struct):
@@ -24,6 +25,8 @@ class FailedRank(Struct):
 class RanksReply(Struct):
     ranks: list[AlignedRank]
     failed: list[FailedRank]
+    warnings: list[str]
+    """About the other ranks' traces."""
 
 
 def ranks_reply(traces: Mapping[str, Trace], errors: Mapping[str, str], method: ClockMethod | None) -> RanksReply:
@@ -31,4 +34,5 @@ def ranks_reply(traces: Mapping[str, Trace], errors: Mapping[str, str], method: 
         AlignedRank(worker, offset.offset_ns, offset.method, offset.matched, offset.skew_ns)
         for worker, offset in zip(traces, align(list(traces.values()), method), strict=True)
     ]
-    return RanksReply(ranks, [FailedRank(worker, error) for worker, error in errors.items()])
+    warnings = [warning for worker in list(traces)[1:] for warning in warnings_about(worker, traces[worker])]
+    return RanksReply(ranks, [FailedRank(worker, error) for worker, error in errors.items()], warnings)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from torch_tb_profiler.errors import TraceError
-from torch_tb_profiler.runs.discovery import ALL_WORKERS, pick, spans_of
+from torch_tb_profiler.runs.workers import ALL_WORKERS, name_of, spans_by_name, spans_of
 from torch_tb_profiler.views.offered import offered_views
 from torch_tb_profiler.web.query import Query
 from torch_tb_profiler.web.routes.registry import route
@@ -24,6 +24,8 @@ class RunsReply(Struct):
 class ProfileEntry(Struct):
     worker: str
     span: str
+    own_name: str
+    """The worker as the file names it, which links may use too."""
     file: str
     size_bytes: int
     version: str
@@ -63,7 +65,7 @@ def _workers(query: Query) -> list[str]:
 @route("/spans")
 def _spans(query: Query) -> list[str]:
     run, worker = query.run(), query.text("worker")
-    return spans_of(run) if worker == ALL_WORKERS and worker not in run else list(pick(run, worker, "worker"))
+    return spans_of(run) if worker == ALL_WORKERS and worker not in run else list(spans_by_name(run, worker))
 
 
 @route("/profiles")
@@ -72,6 +74,7 @@ def _profiles(query: Query) -> list[ProfileEntry]:
         ProfileEntry(
             worker=worker,
             span=span,
+            own_name=name_of(file).worker,
             file=file.name,
             size_bytes=file.size_bytes,
             version=file.version,

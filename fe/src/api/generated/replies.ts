@@ -76,6 +76,7 @@ export interface ProcessFacts {
 export interface Diagnosis {
   findings: Finding[];
   failed_rules: FailedRule[];
+  caveats: string[];
 }
 /**
  * Something worth fixing. Its texts mark code and names from the trace with backticks.
@@ -368,6 +369,7 @@ export interface ChangeRow {
 export interface DiffSummary {
   step: StepComparison;
   changes: ChangesBySubject;
+  warnings: string[];
 }
 /**
  * Of the median steps.
@@ -570,6 +572,7 @@ export interface HealthReply {
 export interface ProfileEntry {
   worker: string;
   span: string;
+  own_name: string;
   file: string;
   size_bytes: number;
   version: string;
@@ -695,6 +698,7 @@ export interface PeerEvent {
 export interface RanksReply {
   ranks: AlignedRank[];
   failed: FailedRank[];
+  warnings: string[];
 }
 export interface AlignedRank {
   worker: string;

@@ -4,7 +4,7 @@ import { findEntry, useEntries } from "../../api/entries";
 import type { ChangeRow, DiffSummary } from "../../api/generated/replies";
 import { Await, Failure, Loading } from "../../components/Await";
 import { Bars } from "../../components/Bars";
-import { Answer, Card } from "../../components/basics";
+import { Answer, Card, Notes } from "../../components/basics";
 import { Segmented, Select } from "../../components/controls";
 import { percent, plural, signed, time } from "../../lib/format";
 import { shortName } from "../../lib/names";
@@ -83,6 +83,7 @@ function Comparison({ params }: { params: Params }) {
         const present = (Object.keys(SUBJECTS) as Subject[]).filter((key) => summary.changes[key].length);
         return (
           <>
+            <Notes notes={summary.warnings} />
             <DiffAnswer summary={summary} />
             <div className={present.length === 3 ? "thirds" : "halves"}>
               {present.map((key) => (

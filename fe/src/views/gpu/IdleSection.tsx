@@ -8,6 +8,9 @@ import { columnsOf, nameOr } from "../../table/columns";
 import { ServerTable } from "../../table/ServerTable";
 
 const COLORS: Record<string, string> = {
+  "Missing kernels": PALETTE.red,
+  "Graph capture": "#5f8f8a",
+  "Cold start": "#8e4a7d",
   "Queued work": PALETTE.sky,
   "Data loading": roleColor("DataLoader"),
   Compilation: PALETTE.indigo,

@@ -34,10 +34,7 @@ export function TimeSection({ reply }: { reply: GpuTimeReply }) {
         <b>{share(total.idle_us)}</b>.{largest && ` The largest family of compute kernels is ${largest.name}.`}
       </Answer>
       <div className="halves">
-        <Card
-          title="GPU time"
-          hint="Over the selected steps or, with none selected, from the GPU's first event to its last."
-        >
+        <Card title="GPU time" hint="Over the selected steps, or all of them.">
           <Split parts={PARTS.map((part) => ({ ...part, valueUs: total[part.key] }))} />
         </Card>
         <Card

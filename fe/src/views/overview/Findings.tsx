@@ -10,10 +10,11 @@ const withCode = (text: string) =>
 
 export function Findings(props: { diagnosis: Diagnosis; stepUs: number; isPartial?: boolean; hasLinks?: boolean }) {
   const { findings, failed_rules } = props.diagnosis;
+  const caveats = [...props.diagnosis.caveats, ...failed_rules.map(({ message }) => message)];
   return (
     <Card title="What to fix first" actions={props.isPartial && <small role="status">Comparing ranks…</small>}>
-      <Notes notes={failed_rules.map(({ message }) => message)} />
-      {!findings.length && !failed_rules.length && (
+      <Notes notes={caveats} />
+      {!findings.length && !caveats.length && (
         <p className="muted">No rule found anything worth fixing in this selection.</p>
       )}
       <ol className="findings">

@@ -37,7 +37,11 @@ export function useRanks() {
   const versions = others.length ? spanVersion : version;
 
   async function load(signal: AbortSignal): Promise<Ranks> {
-    const { ranks, failed } = await get("timeline/ranks", { ...own, ranks: JSON.stringify(others), align }, signal);
+    const { ranks, failed, warnings } = await get(
+      "timeline/ranks",
+      { ...own, ranks: JSON.stringify(others), align },
+      signal,
+    );
     const [main, ...rest] = await Promise.all(
       ranks.map(async (alignment): Promise<Rank> => {
         const ofRank = { ...own, worker: alignment.worker };
@@ -46,7 +50,7 @@ export function useRanks() {
     );
     if (!main) throw new Error("/timeline/ranks answered without a rank");
     const position = (rank: Rank) => entries.findIndex((entry) => entry.worker === rank.worker);
-    const problems = failed.map(({ worker, error }) => `“${worker}” is left out. ${error}`);
+    const problems = [...failed.map(({ worker, error }) => `“${worker}” is left out. ${error}`), ...warnings];
     if (asked.length > others.length) problems.push(`The timeline shows up to ${MAX_RANKS} ranks at once.`);
     return { main, all: [main, ...rest].sort((a, b) => position(a) - position(b)), problems };
   }

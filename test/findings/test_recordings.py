@@ -1,0 +1,194 @@
+"""Recordings that are no steady state, or whose device events are lost or garbled. A step is 10 ms."""
+
+import pytest
+from builder import TraceBuilder
+from test_findings import MS, found, savings, steps_of
+
+from torch_tb_profiler.analysis.gpu.idle import idle
+from torch_tb_profiler.findings.diagnosis import diagnose
+from torch_tb_profiler.views.health import health_notes
+
+
+def notes(trace):
+    return {note.id: (note.count, note.affects_figures) for note in health_notes(trace.scope())}
+
+
+def step_times_us(trace):
+    return (trace.scope().steps.duration / 1000).tolist()
+
+
+def idle_us(trace):
+    return {cause.value: time.total / 1000 for cause, time in idle(trace.scope(), 0).by_cause.items()}
+
+
+def working(trace, at):
+    for part in range(5):
+        trace.kernel("work", at + 2 * MS * part, at + 2 * MS * (part + 1), at + 2 * part)
+
+
+def behind(wait_us):
+    """The host launches three steps in 300 us. The GPU starts on them after `wait_us`."""
+    trace = TraceBuilder()
+    for step in range(3):
+        trace.step(step, 100 * step, 100 * (step + 1))
+        trace.kernel("work", wait_us + 10 * MS * step, wait_us + 10 * MS * (step + 1), 100 * step)
+    return trace
+
+
+def test_a_backlog_belongs_to_no_step():
+    trace = behind(50 * MS)
+    assert step_times_us(trace) == [10 * MS] * 3
+    assert notes(trace) == {"unrecorded-work": (50 * MS, False)}
+    assert (savings(trace), idle_us(trace)) == ({}, {})
+
+
+def test_a_short_launch_delay_is_no_backlog():
+    assert (step_times_us(behind(900))[0], notes(behind(900))) == (10_900, {})
+
+
+def test_a_side_stream_that_starts_at_once_does_not_hide_the_backlog():
+    trace = behind(50 * MS)
+    trace.kernel("work", 60 * MS, 60 * MS, 20)
+    trace.copy(15, 25, 10, name="Memcpy HtoD (Pinned -> Device)", stream=9)
+    assert step_times_us(trace) == [10 * MS] * 3
+
+
+def test_a_backlog_inside_a_blocking_copy_is_not_blamed_on_the_copy():
+    trace = TraceBuilder()
+    trace.step(0, 0, 410 * MS)
+    trace.op("aten::copy_", 0, 400 * MS + 10)
+    trace.copy(400 * MS, 400 * MS + 5, trace.launch(5, 400 * MS + 8, "cudaMemcpyAsync"), size=256)
+    trace.kernel("work", 400 * MS + 20, 410 * MS, 400 * MS + 12)
+    assert (step_times_us(trace), savings(trace)) == ([10 * MS], {})
+
+
+def test_recorded_kernels_without_launches_are_a_backlog_too():
+    trace = behind(50 * MS)
+    trace.kernel("earlier", 0, 50 * MS)
+    assert step_times_us(trace) == [10 * MS] * 3
+
+
+def test_launched_work_that_waits_is_queued_and_not_python():
+    trace = TraceBuilder()
+    trace.step(0, 0, 10 * MS)
+    trace.op("aten::mm", 0, 2)
+    trace.kernel("work", 1, MS, 0)
+    trace.kernel("work", 6 * MS, 10 * MS, 2 * MS - 1)
+    assert idle_us(trace)["Queued work"] == 4 * MS
+
+
+def starting(call, call_us):
+    trace = TraceBuilder()
+    trace.step(0, 0, call_us + 2 * MS)
+    launch = trace.launch(0, call_us, call)
+    trace.kernel("work", call_us, call_us + 2 * MS, launch if call == "cudaLaunchKernel" else call_us)
+    return trace
+
+
+@pytest.mark.parametrize("call", ["cudaDeviceGetStreamPriorityRange", "cudaFree", "cudaLaunchKernel"])
+def test_cold_start_takes_its_time_from_the_other_rules(call):
+    assert savings(starting(call, 500 * MS)) == {"cold-start": 500 * MS}
+    assert f"`{call}`" in found(starting(call, 500 * MS))["cold-start"].detail
+    assert "cold-start" not in savings(starting(call, 900))
+
+
+def test_a_launch_that_waits_for_a_full_queue_is_no_cold_start():
+    def fill(trace, at):
+        trace.kernel("work", at, at + 9 * MS, at)
+        trace.kernel("other", at + 9 * MS, at + 10 * MS, trace.launch(at + 5, at + 8 * MS))
+
+    assert savings(steps_of(fill)) == {}
+
+
+def capturing(begin="cudaStreamBeginCapture", end="cudaStreamEndCapture"):
+    trace = TraceBuilder()
+    trace.kernel("fill", 2, 5, 0)
+    trace.launch(10, 11, begin)
+    for at in range(20, 10 * MS, 100):
+        trace.op("aten::add", at, at + 90)
+        trace.launch(at + 1, at + 5)
+    trace.launch(10 * MS, 10 * MS + 1, end)
+    return trace
+
+
+@pytest.mark.parametrize("runtime", ["cuda", "hip"])
+def test_a_graph_capture_is_a_note_and_gets_no_advice(runtime):
+    trace = capturing(f"{runtime}StreamBeginCapture", f"{runtime}StreamEndCapture")
+    assert (notes(trace), savings(trace)) == ({"graph-capture": (1, False)}, {})
+    assert "nothing to judge" in diagnose(trace.scope()).caveats[0]
+
+
+def test_memory_that_a_server_fills_on_purpose_is_no_pressure():
+    capture, training = capturing(), capturing()
+    training.annotation("Optimizer.step#SGD.step", 12, 15)
+    for trace in (capture, training):
+        trace.memory(1, 39 * 2**30, 1, device=0)
+    assert (savings(capture), savings(training)) == ({}, {"memory-pressure": None})
+
+
+def test_recording_a_graph_is_no_recompilation():
+    trace = steps_of(working)
+    trace.annotation("CUDAGraphNode.record (dynamo_timed)", 21 * MS, 29 * MS)
+    assert savings(trace) == {}
+
+
+def test_lost_kernels_are_a_warning_and_no_rule_builds_on_them():
+    trace = steps_of(working, count=4)
+    trace.events = [
+        event for event in trace.events if event["cat"] != "kernel" or not 1_010_000 <= event["ts"] < 1_030_000
+    ]
+    assert (notes(trace), savings(trace)) == ({"lost-kernels": (10, True)}, {})
+    assert idle_us(trace) == {"Missing kernels": 20 * MS}
+    assert "leave out 2 of 4 steps" in diagnose(trace.scope()).caveats[0]
+
+
+def test_a_trace_without_any_of_its_kernels_is_not_called_healthy():
+    trace = steps_of(working)
+    trace.events = [event for event in trace.events if event["cat"] != "kernel"]
+    assert notes(trace) == {"lost-kernels": (15, True)}
+    assert diagnose(trace.scope()).caveats
+
+
+def test_kernels_that_were_still_queued_when_recording_stopped_are_not_lost():
+    trace = steps_of(working)
+    trace.launch(29 * MS, 29 * MS + 1)
+    assert notes(trace) == {}
+
+
+def overrunning(by_us):
+    trace = steps_of(working)
+    next(event for event in trace.events if event["cat"] == "kernel")["dur"] += by_us
+    return trace
+
+
+def test_an_impossible_duration_is_cut_short_with_a_warning():
+    trace = overrunning(3000 * MS)
+    assert (notes(trace), step_times_us(trace)) == ({"impossible-duration": (1, True)}, [10 * MS] * 3)
+    assert notes(overrunning(5)) == {}
+
+
+def test_a_kernel_cannot_outlast_a_sync_that_returned():
+    trace = TraceBuilder()
+    trace.kernel("work", 1, 900 * MS, 0)
+    trace.launch(5, 2 * MS, "cudaDeviceSynchronize")
+    assert (notes(trace), step_times_us(trace)) == ({"impossible-duration": (1, True)}, [2 * MS])
+
+
+def test_a_step_that_passes_while_the_gpu_finishes_the_last_is_not_zero():
+    trace = TraceBuilder()
+    for step in range(3):
+        trace.step(step, 100 * step, 100 * (step + 1))
+    trace.kernel("work", 1, 10 * MS, 0)
+    trace.kernel("work", 10 * MS, 20 * MS, 200)
+    assert step_times_us(trace) == [10 * MS] * 2
+
+
+@pytest.mark.parametrize(
+    ("category", "note"),
+    [("npu_kernel", "uncounted-device-work"), ("cuda_profiler_range", "counters-only"), ("my_marker", None)],
+)
+def test_device_work_that_is_not_counted_is_a_warning(category, note):
+    trace = TraceBuilder()
+    trace.op("aten::mm", 0, 100)
+    trace.span(category, "MatMul", 10, 90, pid=5)
+    assert [name for name, (_, is_warning) in notes(trace).items() if is_warning] == ([note] if note else [])

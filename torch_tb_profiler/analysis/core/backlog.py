@@ -1,0 +1,57 @@
+"""When the device has finished what was launched before the first step.
+
+A recording often starts while the host is ahead. Some profilers record the kernels that are still queued then, without
+their launches. Others record nothing of them, and the backlog shows only as a wait that nothing else explains.
+"""
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.intervals import union
+from torch_tb_profiler.arrays import NONE, Mask, take
+from torch_tb_profiler.trace.meanings import DeviceKind, Tag
+from torch_tb_profiler.trace.model import Trace
+
+_LEAST_WAIT_NS = 1_000_000
+"""An idle device starts work within microseconds of its launch."""
+
+
+def main_stream(trace: Trace, is_own: Mask) -> int:
+    """The track that runs most of these device events' kernels, or NONE."""
+    device = trace.device
+    computes = is_own & (device.kind == DeviceKind.KERNEL) & ~device.is_communication
+    tracks = device.track[computes if computes.any() else is_own]
+    return int(np.bincount(tracks).argmax()) if len(tracks) else NONE
+
+
+def caught_up_at(trace: Trace, is_own: Mask, start: int) -> int:
+    """`is_own` marks the device events of the step that the host begins at `start`. The answer is no earlier."""
+    device = trace.device
+    if not is_own.any():
+        return start
+    # A side stream may start at once, so the main stream tells.
+    first = int(np.argmax(is_own & (device.track == main_stream(trace, is_own))))
+    launched = take(trace.host.start, device.anchor, start)
+    is_earlier = (launched < start) | (device.lacks_launch & ~is_own)
+    recorded_until = device.end.max(initial=start, where=is_earlier & (device.end <= device.start[first]))
+    return max(int(recorded_until), _unexplained_wait_end(trace, first))
+
+
+def _unexplained_wait_end(trace: Trace, first: int) -> int:
+    """The end of a wait for unrecorded work, by the stream's first event or by a sync before it. 0 without one."""
+    host, device = trace.host, trace.device
+    launch, started = device.launch[first], int(device.start[first])
+    is_first_of_stream = first == 0 or device.track[first - 1] != device.track[first]
+    is_in_doubt = (trace.doubts.start < started).any()
+    if launch == NONE or not is_first_of_stream or is_in_doubt:
+        return 0
+    # A call that blocks waits for the stream itself. Any other may be slow because it loads its kernel.
+    is_blocking = host.is_blocking[launch] and not trace.tagged(Tag.SETUP)[host.duration() > _LEAST_WAIT_NS].any()
+    syncs = np.flatnonzero(trace.tagged(Tag.SYNC) & (host.end <= host.start[launch]))
+    wait_start = np.append(host.start[syncs], host.start[launch] if is_blocking else host.end[launch])
+    wait_end = np.append(host.end[syncs], started)
+    before = device.start < started
+    unexplained_ns = (
+        wait_end - wait_start - union(device.start[before], device.end[before]).within(wait_start, wait_end)
+    )
+    is_backlog = (unexplained_ns >= _LEAST_WAIT_NS) & (2 * unexplained_ns > wait_end - wait_start)
+    return int(wait_end.max(initial=0, where=is_backlog))

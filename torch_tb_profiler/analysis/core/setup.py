@@ -1,0 +1,57 @@
+"""What the recorded program runs on, and what it already does, so that advice can fit it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.trace.meanings import Accelerator, CopyDirection, HostMemory, NamedPrecision, Tag
+from torch_tb_profiler.trace.model import Trace
+
+
+@dataclass(frozen=True)
+class Setup:
+    accelerator: Accelerator
+    is_training: bool
+    is_serving: bool
+    has_loader: bool
+    pins_its_uploads: bool
+    replays_graphs: bool
+    is_compiled: bool
+    has_unfused_optimizer: bool
+    has_16_bit_kernels: bool
+    has_expandable_segments: bool
+    checkpoints_activations: bool
+    is_sharded: bool
+
+    @property
+    def is_cuda(self) -> bool:
+        """To torch, AMD's GPUs are `cuda` devices too."""
+        return self.accelerator in (Accelerator.NVIDIA, Accelerator.AMD)
+
+
+@memoised
+def setup_of(trace: Trace) -> Setup:
+    def has(tags: Tag) -> bool:
+        return bool(trace.names_tagged(tags).any())
+
+    device = trace.device
+    uploads_bytes = np.bincount(
+        device.host_memory,
+        np.where(device.direction == CopyDirection.HOST_TO_DEVICE, device.copied_bytes.clip(1), 0),
+        minlength=len(HostMemory),
+    )
+    return Setup(
+        accelerator=trace.accelerator,
+        is_training=has(Tag.BACKWARD | Tag.OPTIMIZER),
+        is_serving=has(Tag.SERVING_STEP),
+        has_loader=has(Tag.LOADER),
+        pins_its_uploads=bool(uploads_bytes[HostMemory.PINNED] > uploads_bytes[HostMemory.PAGEABLE]),
+        replays_graphs=has(Tag.GRAPH_LAUNCH),
+        is_compiled=has(Tag.COMPILED_REGION),
+        has_unfused_optimizer=has(Tag.OPTIMIZER) and not has(Tag.FUSED_OPTIMIZER),
+        has_16_bit_kernels=bool((device.uses_tensor_cores & (device.named_precision != NamedPrecision.FP32)).any()),
+        has_expandable_segments=has(Tag.EXPANDABLE_SEGMENTS),
+        checkpoints_activations=has(Tag.CHECKPOINTING),
+        is_sharded=has(Tag.FSDP),
+    )

@@ -1,0 +1,36 @@
+"""Which steps show the device as it really worked."""
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.intervals import Intervals, union
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.steps import Steps
+from torch_tb_profiler.arrays import Mask
+from torch_tb_profiler.trace.meanings import Doubt
+from torch_tb_profiler.trace.model import Trace
+
+_DOUBTFUL_SHARE = 0.05
+
+
+def in_doubt(trace: Trace, *kinds: Doubt) -> Intervals:
+    is_wanted = np.isin(trace.doubts.kind, kinds)
+    return union(trace.doubts.start[is_wanted], trace.doubts.end[is_wanted])
+
+
+def are_sound(trace: Trace, steps: Steps) -> Mask:
+    doubtful = in_doubt(trace, Doubt.GRAPH_CAPTURE, Doubt.IMPOSSIBLE_DURATION, Doubt.UNCOUNTED_WORK)
+    # A lost kernel can only have run while no recorded one did.
+    if len(lost := in_doubt(trace, Doubt.LOST_KERNELS)):
+        doubtful |= lost - union(trace.device.start, trace.device.end)
+    found: Mask = doubtful.within(steps.start, steps.end) < _DOUBTFUL_SHARE * steps.duration
+    return found
+
+
+@memoised
+def sound(scope: Scope) -> Scope | None:
+    """Without the steps that capture a graph, or whose kernels were lost or garbled. None if that is all of them."""
+    is_sound = are_sound(scope.trace, scope.steps)
+    if is_sound.all():
+        return scope
+    return scope.without_steps(np.flatnonzero(~is_sound)) if is_sound.any() else None
