@@ -128,3 +128,26 @@ def test_one_ranks_damage_shows_wherever_its_figures_do(tmp_path, capsys):
         assert damage in capsys.readouterr().err
     main(["report", str(path.parent), "-o", "-"])
     assert f"In rank1: {damage}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("ranks", ["rank{}.1.pt.trace.json", "box_5{}.1.pt.trace.json"])
+def test_a_front_end_under_any_name_is_not_the_default(tmp_path, capsys, ranks):
+    front_end = TraceBuilder()
+    front_end.op("wait", 0, 900 * MS)
+    front_end.write(tmp_path / "box_41.1.pt.trace.json")
+    write_job(tmp_path, ranks)
+    assert summary_of(capsys, tmp_path)[0]["step_time"]["mean_us"] == 10 * MS
+
+
+def test_an_unreadable_span_is_not_replaced_by_a_later_one(tmp_path):
+    for side in ("base", "new"):
+        [first, _] = write_job(tmp_path / side)
+        write_job(tmp_path / side, "rank{}.2.pt.trace.json", step_us=20 * MS)
+    first.write_text("")
+    assert main(["diff", str(tmp_path / "base"), str(tmp_path / "new"), "--fail-above", "5%"]) == 0
+
+
+def test_ranks_that_were_recorded_far_apart_get_a_note(tmp_path):
+    rank_trace(0).write(tmp_path / "rank0.1.pt.trace.json")
+    rank_trace(1, clock_us=3600 * 10**6).write(tmp_path / "rank1.2.pt.trace.json")
+    assert "apart" in profiler.load_run(tmp_path).notes()[0]

@@ -279,3 +279,35 @@ def test_the_canvas_has_a_pixel_for_each_of_a_dense_screens(chromium, trained):
         page.goto(f"{trained.url}#pytorch_profiler&p.pytorch_profiler.view=Trace")
         canvas = Timeline(page, page.frame_locator("iframe").first).canvas
         assert canvas.evaluate("canvas => canvas.width / canvas.clientWidth") == 2
+
+
+def test_a_double_click_after_escape_fits_the_new_event_even_under_the_opening_panel(page, visit, trained):
+    page.set_viewport_size({"width": 1280, "height": 620})
+    timeline = Timeline(page, visit(trained, view="Trace", window="0_2000", event="host:2"))
+    expect(timeline.title).to_be_visible()
+    panel_top = timeline.details.bounding_box()["y"]
+    timeline.tracks.press("Escape")
+    expect(timeline.details).to_have_count(0)
+    timeline.settle()
+    x, y = timeline.point(1300, "Stream 7")
+    assert y > panel_top
+
+    page.mouse.dblclick(x, y, delay=100)
+
+    expect(timeline.title).to_contain_text("gemm_forward")
+    timeline.expect_window(lambda left, right: 700 < left <= 1200 and 1400 <= right < 1900)
+
+
+def test_search_starts_from_the_view_once_its_hit_is_left(page, visit, trained):
+    timeline = Timeline(page, visit(trained, view="Trace", window="0_2000", search="gemm_forward"))
+    search = timeline.frame.get_by_role("search")
+    search.get_by_role("button", name="Next match").click()
+    expect(search.get_by_role("status")).to_have_text("1 of 2")
+    timeline.tracks.press("Escape")
+    timeline.tracks.press("0")
+    timeline.expect_window(lambda left, right: left <= 0)
+
+    search.get_by_role("button", name="Next match").click()
+
+    expect(timeline.details).to_contain_text("200")
+    expect(search.get_by_role("status")).to_have_text("1 of 2")

@@ -4,6 +4,7 @@ import pytest
 from servers import Local
 
 import torch_tb_profiler as profiler
+from torch_tb_profiler import load
 from torch_tb_profiler.analysis.gpu.occupancy import kernel_occupancy
 from torch_tb_profiler.runs.address import addresses, directories_at
 
@@ -23,8 +24,11 @@ def routes(public_traces):
         ("mi300_vllm_graph", [10674.507, 43.19, 25.484]),
     ],
 )
-def test_gpu_time(routes, run, compute_copy_idle_us):
-    total = routes.get("gpu/time", run=f"gpu/{run}")["total"]
+def test_gpu_time(routes, public_traces, run, compute_copy_idle_us):
+    """TraceLens counts from the GPU's first event to its last."""
+    device = load(public_traces / "gpu" / run)._scope.trace.device
+    window = {"start_us": device.start.min() / 1000, "end_us": device.end.max() / 1000}
+    total = routes.get("gpu/time", run=f"gpu/{run}", **window)["total"]
     assert [total[key] for key in ("compute_us", "exposed_copy_us", "idle_us")] == pytest.approx(
         compute_copy_idle_us, abs=0.1
     )

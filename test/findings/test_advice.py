@@ -40,6 +40,7 @@ def launch_bound(launch="cudaLaunchKernel", around=()):
     [
         (launch_bound(), "CUDA graphs", "optimizer"),
         (launch_bound(around=["Optimizer.step#Adam.step"]), "a fused optimizer", "eager"),
+        (launch_bound(around=["Optimizer.step#RMSprop.step"]), "CUDA graphs", "optimizer"),
         (launch_bound(around=["Optimizer.step#FusedAdam.step"]), "CUDA graphs", "optimizer"),
         (launch_bound(around=["Torch-Compiled Region: 0/0"]), '`mode="reduce-overhead"`', "`torch.compile("),
         (launch_bound(around=["step[DECODE bs=32]"]), "--disable-cuda-graph", "optimizer"),

@@ -85,7 +85,7 @@ def starting(call, call_us):
     return trace
 
 
-@pytest.mark.parametrize("call", ["cudaDeviceGetStreamPriorityRange", "cudaFree", "cudaLaunchKernel"])
+@pytest.mark.parametrize("call", ["cudaDeviceGetStreamPriorityRange", "cudaFree", "cudaMemGetInfo", "cudaLaunchKernel"])
 def test_cold_start_takes_its_time_from_the_other_rules(call):
     assert savings(starting(call, 500 * MS)) == {"cold-start": 500 * MS}
     assert f"`{call}`" in found(starting(call, 500 * MS))["cold-start"].detail
@@ -139,7 +139,7 @@ def test_lost_kernels_are_a_warning_and_no_rule_builds_on_them():
     ]
     assert (notes(trace), savings(trace)) == ({"lost-kernels": (10, True)}, {})
     assert idle_us(trace) == {"Missing kernels": 20 * MS}
-    assert "leave out 2 of 4 steps" in diagnose(trace.scope()).caveats[0]
+    assert "the steps 1, 2." in diagnose(trace.scope()).caveats[0]
 
 
 def test_a_trace_without_any_of_its_kernels_is_not_called_healthy():
@@ -192,3 +192,52 @@ def test_device_work_that_is_not_counted_is_a_warning(category, note):
     trace.op("aten::mm", 0, 100)
     trace.span(category, "MatMul", 10, 90, pid=5)
     assert [name for name, (_, is_warning) in notes(trace).items() if is_warning] == ([note] if note else [])
+
+
+def test_a_stray_event_without_a_launch_is_no_backlog():
+    trace = TraceBuilder()
+    trace.step(0, 0, 10 * MS)
+    trace.copy(6 * MS - 10, 6 * MS - 5, stream=9)
+    trace.kernel("work", 6 * MS, 10 * MS, 6 * MS - 2)
+    assert step_times_us(trace) == [10 * MS]
+
+
+def test_a_later_lost_kernel_does_not_hide_the_backlog():
+    trace = behind(50 * MS)
+    trace.launch(150, 151)
+    assert step_times_us(trace)[0] == 10 * MS
+
+
+@pytest.mark.parametrize(("call", "until_us"), [("cudaDeviceSynchronize", 2 * MS + 5), ("cudaGetDevice", 9 * MS)])
+def test_the_last_kernels_are_lost_if_the_recording_went_on(call, until_us):
+    trace = TraceBuilder()
+    trace.kernel("work", 1, 2 * MS, 0)
+    trace.launch(5, 6)
+    trace.launch(10, until_us, call)
+    assert notes(trace) == {"lost-kernels": (1, True)}
+
+
+@pytest.mark.parametrize(("long_us", "cut"), [(3000 * MS, {"impossible-duration": (1, True)}), (5 * MS, {})])
+def test_a_graphs_branch_may_be_long_but_not_endless(long_us, cut):
+    trace = TraceBuilder()
+    replay = trace.launch(0, 5, "cudaGraphLaunch")
+    for index in range(8):
+        trace.kernel("work", 5 + 100 * index, 5 + 100 * index + (long_us if index == 2 else 100), replay)
+    assert notes(trace) == cut
+
+
+def test_adjacent_impossible_durations_and_those_of_copies_are_all_cut():
+    trace = steps_of(working)
+    kernels = [event for event in trace.events if event["cat"] == "kernel"]
+    kernels[0].update(cat="gpu_memcpy", name="Memcpy DtoD (Device -> Device)")
+    for event in kernels[:5]:
+        event["dur"] = 5000 * MS
+    assert (notes(trace), step_times_us(trace)) == ({"impossible-duration": (5, True)}, [10 * MS] * 3)
+
+
+def test_a_setup_call_in_every_step_is_no_cold_start():
+    def fill(trace, at):
+        trace.launch(at, at + 4 * MS, "cudaGetDeviceProperties_v2")
+        trace.kernel("work", at + 4 * MS, at + 10 * MS, at + 4 * MS)
+
+    assert "cold-start" not in savings(steps_of(fill))

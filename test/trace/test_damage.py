@@ -225,7 +225,7 @@ def test_encoding_and_compression_are_told_by_content(content, block_bytes):
     ("content", "cause"),
     [
         (b"", "it is empty"),
-        (gzip.compress(b" \n"), "it is empty"),
+        (gzip.compress(b" \n", mtime=0), "it is empty"),
         (b"version https://git-lfs.github.com/spec/v1", "no traceEvents list; it starts with 'version https://git-lfs"),
         (b'{"traceEvents": []}', "no PyTorch Profiler events"),
         (b'[{"ph": "X", "cat": "toplevel", "name": "a", "ts": 1, "dur": 1}]', "no PyTorch Profiler events"),

@@ -52,6 +52,8 @@ def test_custom_kernels_are_collectives_that_show_a_straggler_also_inside_a_grap
     "kernel",
     [
         "triton_poi_fused_all_reduce_add_0",
+        "triton_unk_fused_all_reduce_1",
+        "void small_reduce_kernel<float>(float*)",
         "void softmax<WarpAllReduce>(float*)",
         "void at::native::vectorized_gather_kernel<16>(char*)",
         "void moe::combine_kernel<half>(half*)",
@@ -77,7 +79,7 @@ def test_batched_transfers_are_not_matched_across_all_ranks(serve):
 
     routes = serve(*ranks_of(fill, count=4))
     assert routes.get("distributed/summary")["straggler"] is None
-    assert column(routes, "ranks", "wait_us") == [0] * 4
+    assert column(routes, "ranks", "wait_us") == [None] * 4
 
 
 @pytest.mark.parametrize(("end_ms", "waits_us"), [(9, [3 * MS, 0]), (4.9, [2 * MS, 0])])

@@ -64,7 +64,7 @@ def test_a_module_that_checkpointing_runs_again_counts_once(serve, trace):
 def test_flames_by_module_and_by_python_stack(serve, trace):
     routes = serve(trace)
     by_device = paths(routes.get("flame", time="device"))
-    assert (by_device["Net_0"], by_device["Net_0/Linear_0/aten::mm"], by_device["Net_0/aten::relu"]) == (17, 14, 3)
+    assert (by_device["Net_0"], by_device["Net_0/Linear_0/aten::mm"], by_device["Net_0/aten::relu"]) == (17 + 15, 14, 3)
     by_stack = paths(routes.get("flame", stacks="python"))
     assert (by_stack["train.py(1): main"], by_stack["train.py(1): main/Net_0/Linear_0/aten::mm"]) == (300, 40)
 

@@ -4,7 +4,8 @@ import os
 
 import pandas as pd
 
-from torch_tb_profiler.analysis.diff.changes import Subject, step_change
+from torch_tb_profiler.analysis.diff.changes import step_change
+from torch_tb_profiler.analysis.diff.per_step import Subject
 from torch_tb_profiler.api.frames import frame
 from torch_tb_profiler.api.profile import Profile
 from torch_tb_profiler.api.run import Run, load_run
@@ -61,16 +62,25 @@ class Diff:
         return diff_warnings(*self._scopes)
 
     def roles(self) -> pd.DataFrame:
-        return frame(change_table(*self._scopes, Subject.ROLE))
+        return self._table(Subject.ROLE)
 
     def modules(self) -> pd.DataFrame:
-        return frame(change_table(*self._scopes, Subject.MODULE))
+        return self._table(Subject.MODULE)
 
     def operators(self) -> pd.DataFrame:
-        return frame(change_table(*self._scopes, Subject.OPERATOR))
+        return self._table(Subject.OPERATOR)
 
     def kernels(self) -> pd.DataFrame:
-        return frame(change_table(*self._scopes, Subject.KERNEL))
+        return self._table(Subject.KERNEL)
+
+    def annotations(self) -> pd.DataFrame:
+        return self._table(Subject.ANNOTATION)
+
+    def functions(self) -> pd.DataFrame:
+        return self._table(Subject.FUNCTION)
+
+    def _table(self, subject: Subject) -> pd.DataFrame:
+        return frame(change_table(*self._scopes, subject).exported())
 
     def __repr__(self) -> str:
         step = self._step

@@ -3,14 +3,17 @@
 import argparse
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from torch_tb_profiler.analysis.core.scope import Selection
 from torch_tb_profiler.cli.terminal import BAD_INPUT, SUCCESS, complain, progress_of
-from torch_tb_profiler.errors import ProfilerError, TraceError
+from torch_tb_profiler.errors import ProfilerError, TraceError, UsageError
 from torch_tb_profiler.runs.address import ProfileAddress, addresses, by_run, directories_at, first_readable
 from torch_tb_profiler.views.digest import ProfileName
+from torch_tb_profiler.views.selection import selection_text
 
 T = TypeVar("T")
 
@@ -66,7 +69,9 @@ def chosen(options: argparse.Namespace, path: str) -> list[ProfileAddress]:
 
 
 def profile_name(address: ProfileAddress, file: str) -> ProfileName:
-    return ProfileName(address.run, address.worker, address.span, file, workers=len(address.workers))
+    return ProfileName(
+        address.run, address.worker, address.span, file, len(address.workers), selection_text(address.selection)
+    )
 
 
 def each(found: list[ProfileAddress], work: Callable[[ProfileAddress], T]) -> tuple[list[T], int]:
@@ -91,3 +96,13 @@ def each_run(found: list[ProfileAddress], work: Callable[[ProfileAddress], T]) -
     runs = by_run(found)
     firsts = [choices[0] for choices in runs.values()]
     return each(firsts, lambda first: work(first_readable(runs[first.run], complain)))
+
+
+def refuse_overwriting(found: list[ProfileAddress], output: str | None) -> None:
+    """Also under another name or through a link, and also a trace that was not chosen."""
+    if not output:
+        return
+    for file in found[0].directories.catalog().files():
+        with suppress(OSError):
+            if Path(file.location).samefile(output):
+                raise UsageError(f"{output}: this is one of the traces. Name another file to write to")

@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import msgspec
@@ -27,7 +27,13 @@ from torch_tb_profiler.cli.terminal import (
 )
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.runs.address import Choices, ProfileAddress, by_run, first_readable
-from torch_tb_profiler.views.diff.changes import ChangeRow, ChangesBySubject, StepComparison, diff_summary
+from torch_tb_profiler.views.diff.changes import (
+    ChangeRow,
+    ChangesBySubject,
+    ExplainedChange,
+    StepComparison,
+    diff_summary,
+)
 
 HELP = "compare two profiles per step, and fail on a regression"
 EXAMPLES = ["logs/before logs/after", "logs/main logs/branch --fail-above 5% --markdown"]
@@ -52,6 +58,7 @@ class Comparison(Struct):
     warnings: list[str]
     step: StepComparison
     changes: ChangesBySubject
+    explained_by: list[ExplainedChange]
 
 
 def percentage(text: str) -> float:
@@ -102,10 +109,14 @@ def _same_worker(base: Choices, new: Choices) -> tuple[ProfileAddress, ProfileAd
     """Where one side must pass over a worker, the other follows if it can: ranks may do different work."""
     before, after = (first_readable(choices, complain) for choices in (base, new))
     if after is not new[0]:
-        before = first_readable([*(address for address in base if address.worker == after.worker), before])
+        before = first_readable([*(address for address in base if _is_same(address, after)), before])
     elif before is not base[0]:
-        after = first_readable([*(address for address in new if address.worker == before.worker), after])
+        after = first_readable([*(address for address in new if _is_same(address, before)), after])
     return before, after
+
+
+def _is_same(one: ProfileAddress, other: ProfileAddress) -> bool:
+    return (one.worker, one.span) == (other.worker, other.span)
 
 
 def _compared(base: ProfileAddress, new: ProfileAddress, fail_above_percent: float | None, top: int) -> Comparison:
@@ -125,6 +136,7 @@ def _compared(base: ProfileAddress, new: ProfileAddress, fail_above_percent: flo
         warnings=warnings,
         step=summary.step,
         changes=summary.changes,
+        explained_by=summary.explained_by,
     )
 
 
@@ -162,6 +174,15 @@ def _verdict_sentence(result: Comparison) -> str:
     )
 
 
+def _explanation(result: Comparison, quoted: Callable[[str], str]) -> Iterator[str]:
+    if result.explained_by and result.verdict != "within-noise":
+        role, *others = result.explained_by
+        places = ", ".join(f"the {one.subject} {quoted(one.name)} ({_signed(one.change_us)})" for one in others[:3])
+        yield f"The largest part is {role.name} ({_signed(role.change_us)})" + (
+            f", as {role.side} time in {places}." if others else "."
+        )
+
+
 def _tables(result: Comparison) -> Iterator[tuple[list[str], list[list[str]]]]:
     for subject, changes in msgspec.structs.asdict(result.changes).items():
         if rows := [_row(change) for change in changes if change.change_us]:
@@ -178,13 +199,20 @@ def _row(change: ChangeRow) -> list[str]:
     recorded = [(base_us, new_us) for base_us, new_us in pairs if base_us is not UNSET and new_us is not UNSET]
     times_us = max(recorded, key=lambda pair: abs(pair[1] - pair[0]))
     calls = dict.fromkeys(f"{count:g}" for count in (change.base_calls, change.new_calls) if count is not UNSET)
-    return [change.name, _signed(change.change_us), *map(time_text, times_us), change.status or " to ".join(calls)]
+    side = "" if change.side is UNSET else f" {change.side}"
+    return [
+        change.name,
+        _signed(change.change_us) + side,
+        *map(time_text, times_us),
+        change.status or " to ".join(calls),
+    ]
 
 
 def _screen(result: Comparison) -> Iterator[RenderableType]:
     change, verdict = _change_sentence(result.step), _verdict_sentence(result)
     yield plain(f"{result.base.run} against {result.new.run}", "bold underline")
     yield from (plain(change), plain(verdict, _STYLES.get(result.verdict, "")))
+    yield from map(plain, _explanation(result, lambda name: name[:_LONGEST_NAME]))
     yield from (plain(warning, "yellow") for warning in result.warnings)
     for titles, rows in _tables(result):
         yield from ("", grid(titles, rows))
@@ -200,6 +228,7 @@ def _markdown(result: Comparison) -> Iterator[str]:
     change, verdict = _change_sentence(result.step), _verdict_sentence(result)
     yield f"### {_code(result.base.run)} against {_code(result.new.run)}"
     yield f"{change} **{verdict}**"
+    yield from _explanation(result, _code)
     yield from (f"> {warning}" for warning in result.warnings)
     for titles, rows in _tables(result):
         lines = [titles, ["---", *["--:"] * (len(titles) - 1)], *([_code(name), *cells] for name, *cells in rows)]

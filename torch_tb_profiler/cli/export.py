@@ -6,7 +6,7 @@ import io
 import re
 from typing import Any
 
-from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each
+from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each, refuse_overwriting
 from torch_tb_profiler.cli.terminal import as_json, complain, printable, write
 from torch_tb_profiler.runs.address import ProfileAddress
 from torch_tb_profiler.views.distributed.summary import job_warnings
@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     found, is_across_ranks = chosen(options, options.path), options.table in JOB_TABLES
+    refuse_overwriting(found, options.output)
     if is_across_ranks:
         first_workers: dict[tuple[str, str], ProfileAddress] = {}
         for address in found:

@@ -3,7 +3,7 @@
 import argparse
 
 from torch_tb_profiler import __version__
-from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each_run, profile_name
+from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each_run, profile_name, refuse_overwriting
 from torch_tb_profiler.cli.terminal import write
 from torch_tb_profiler.runs.address import ProfileAddress
 from torch_tb_profiler.views.digest import ReportData, RunReport, run_report
@@ -25,7 +25,8 @@ def run(options: argparse.Namespace) -> int:
     def reported(address: ProfileAddress) -> RunReport:
         return run_report(profile_name(address, address.file.name), address.scope(), address.compared_job())
 
-    runs, status = each_run(chosen(options, options.path), reported)
+    refuse_overwriting(found := chosen(options, options.path), options.output)
+    runs, status = each_run(found, reported)
     title = f"PyTorch Profiler report: {runs[0].run}" if len(runs) == 1 else "PyTorch Profiler report"
     write(report_page(title, ReportData(__version__, runs)), options.output)
     return status

@@ -49,12 +49,14 @@ def _screen(summary: RunSummary) -> Iterator[RenderableType]:
     step = summary.step_time
     others = f" of {summary.workers:,} workers" if summary.workers > 1 else ""
     yield plain(f"{summary.run}: {summary.worker}{others}, span {summary.span}", "bold underline")
+    if summary.selection:
+        yield plain(f"Selected: {summary.selection}")
     yield from (plain(note.sentences, "yellow") for note in summary.health if note.affects_figures)
     if step.are_marked:
         spread = f"median {time_text(step.median_us)}, {time_text(step.min_us)} to {time_text(step.max_us)}"
         yield plain(f"A step takes {time_text(step.mean_us)} ({plural(step.steps, 'step')}; {spread})")
     else:
-        yield plain(f"No steps are marked. The whole range takes {time_text(step.mean_us)}")
+        yield plain(f"There is no whole, marked step here. The range takes {time_text(step.mean_us)}")
     yield _roles(summary.roles)
     yield from map(_gpu, summary.gpus)
     yield from _findings(summary)
@@ -96,8 +98,9 @@ def _findings(summary: RunSummary) -> Iterator[RenderableType]:
     yield from (Padding(plain(caveat, "yellow"), (0, 0, 0, 2)) for caveat in caveats)
     if not (summary.findings or caveats):
         yield Text("  No rule found anything worth fixing.")
+    per = "a step" if summary.step_time.are_marked else "in all"
     for number, finding in enumerate(summary.findings, 1):
-        saving = f"; saves up to {time_text(finding.saving_us)} a step" if finding.saving_us else ""
+        saving = f"; saves up to {time_text(finding.saving_us)} {per}" if finding.saving_us else ""
         yield Text.assemble(f"  {number}. ", with_code(finding.title, "bold yellow"), f" ({finding.id}{saving})")
         yield Padding(with_code(f"{finding.detail} Fix: {finding.fix}"), (0, 0, 0, 5))
 

@@ -15,18 +15,26 @@ class Evidence:
     device: str | None = None
     group_by: str | None = None
     op: str | None = None
+    only: str | None = None
+    """The name of the rows that the page's main table is limited to."""
+    per_step: str | None = None
     event: str | None = None
     first_step: str | None = None
     last_step: str | None = None
     exp_step: str | None = None
 
     @classmethod
-    def on_gpu(cls, device: int, section: str) -> "Evidence":
-        return cls("GPU", section=section, device=str(device))
+    def on_gpu(cls, device: int, section: str, only: str | None = None) -> "Evidence":
+        return cls("GPU", section=section, device=str(device), only=only)
 
     @classmethod
     def annotation(cls, name: str) -> "Evidence":
-        return cls("Operator", group_by="Annotation", op=name)
+        return cls("Operator", group_by="Annotation", op=name, only=name)
+
+    @property
+    def has_totals(self) -> bool:
+        """Such a page opens with figures per step, as a finding gives them."""
+        return self.view in ("Operator", "Kernel", "GPU", "Distributed")
 
     def page_state(self) -> dict[str, str]:
         return {key: value for key, value in asdict(self).items() if value is not None}

@@ -3,18 +3,17 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.setup import setup_of
 from torch_tb_profiler.analysis.core.soundness import sound
-from torch_tb_profiler.analysis.core.variation import usual
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.errors import ProfilerError
 from torch_tb_profiler.findings.cause import Cause
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.findings.inspection import Inspection
-from torch_tb_profiler.findings.registry import RULES, Rule, Sees
+from torch_tb_profiler.findings.registry import RULES, Rule
 from torch_tb_profiler.findings.wording import Phrasing
 from torch_tb_profiler.text import listed
 
@@ -39,12 +38,12 @@ class Diagnosis:
 
 def diagnose(scope: Scope, job: Job | None = None) -> Diagnosis:
     """`job` adds the rules that compare ranks. A rule that fails costs only its own finding."""
-    sound_steps = sound(scope.in_steps())
-    scopes = {Sees.ALL: scope.in_steps(), Sees.SOUND: sound_steps, Sees.USUAL: sound_steps and usual(sound_steps)}
+    if scope.steps.are_marked and not scope.in_steps().steps.are_marked:  # Ranks are compared by whole steps.
+        job = None
     found: dict[Cause, Finding] = {}
     failed: list[FailedRule] = []
     for rule in RULES:
-        if (steps := scopes[rule.sees]) is None:
+        if (steps := rule.sees.steps_of(scope)) is None:
             continue
         seen = Inspection(scope, steps, job, earlier=tuple(found))
         with _noting_failure(rule, failed):
@@ -52,22 +51,25 @@ def diagnose(scope: Scope, job: Job | None = None) -> Diagnosis:
                 found[cause] = _finding(rule, cause, seen)
                 found = {other: finding for other, finding in found.items() if other not in cause.replaces}
     findings = sorted(found.values(), key=lambda finding: -(finding.saving_us or 0))
-    return Diagnosis(findings, failed, list(_caveats(scope, sound_steps, job)))
+    return Diagnosis(findings, failed, list(_caveats(scope.in_steps(), job)))
 
 
-def _caveats(scope: Scope, sound_steps: Scope | None, job: Job | None) -> Iterator[str]:
-    if sound_steps is None:
+def _caveats(scope: Scope, job: Job | None) -> Iterator[str]:
+    if (sound_steps := sound(scope)) is None:
         yield "This recording does not show the device at its usual work, so most rules had nothing to judge."
-    elif left_out := len(scope.steps) - len(sound_steps.steps):
-        yield f"The rules leave out {left_out} of {len(scope.steps)} steps, which do not show the device's usual work."
+    elif sound_steps.left_out:
+        yield f"Left out, as not the device's usual work: the steps {listed(sound_steps.left_out.names)}."
     if job and (workers := [*job.failures, *job.damaged_workers]):
         yield (f"Findings that compare ranks may be wrong or missing. Damaged or unreadable traces: {listed(workers)}.")
 
 
 def _finding(rule: Rule, cause: Cause, seen: Inspection) -> Finding:
-    words = cause.wording(Phrasing(seen.step_ns, has_steps=seen.scope.steps.are_marked, setup=setup_of(seen.trace)))
+    has_steps, evidence = seen.scope.steps.are_marked, cause.evidence
+    words = cause.wording(Phrasing(seen.step_ns, has_steps, seen.selected.selection.has_window, setup_of(seen.trace)))
+    if has_steps and evidence.has_totals:
+        evidence = replace(evidence, per_step=rule.sees.value)
     saving_us = None if cause.saving_ns is None else round(min(cause.saving_ns, seen.step_ns)) / 1000
-    return Finding(rule.id, words.title, words.detail, words.fix, saving_us, cause.evidence.page_state())
+    return Finding(rule.id, words.title, words.detail, words.fix, saving_us, evidence.page_state())
 
 
 @contextmanager

@@ -46,7 +46,7 @@ class Inspection:
         return next((cause for cause in self.earlier if isinstance(cause, kind)), None)
 
     def per_step(self, total: float) -> float:
-        return float(total) / self.scope.step_count
+        return float(total) / len(self.scope.steps)
 
     def reaches(self, time_ns: float, share: float) -> bool:
         return time_ns >= share * self.step_ns

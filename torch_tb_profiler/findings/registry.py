@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 
+from torch_tb_profiler.analysis.core.soundness import Sees
 from torch_tb_profiler.findings.cause import Cause
 from torch_tb_profiler.findings.inspection import Inspection
 from torch_tb_profiler.findings.rules import (
@@ -24,16 +24,6 @@ from torch_tb_profiler.findings.rules import (
     slow_step,
     straggler,
 )
-
-
-class Sees(Enum):
-    """The steps that a rule looks at."""
-
-    ALL = auto()
-    SOUND = auto()
-    """Without those that capture a graph, or whose kernels were lost or garbled."""
-    USUAL = auto()
-    """Also without rare slow steps, so that they do not skew the means."""
 
 
 @dataclass(frozen=True)

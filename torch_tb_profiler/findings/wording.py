@@ -22,10 +22,12 @@ class Phrasing:
 
     step_ns: float
     has_steps: bool
+    is_range: bool
     setup: Setup
 
     def amount(self, time_ns: float) -> str:
-        whole = "each step" if self.has_steps else "the recording"
+        all_of_it = "the range" if self.is_range else "the recording"
+        whole = "each step" if self.has_steps else all_of_it
         return f"{duration(time_ns)} ({time_ns / self.step_ns:.0%}) of {whole}"
 
     @property

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from torch_tb_profiler.analysis.core.scope import Scope, Selection, select
@@ -12,7 +13,7 @@ from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.errors import NotFoundError, TraceError
 from torch_tb_profiler.runs.directories import LogDirectories
 from torch_tb_profiler.runs.discovery import Root
-from torch_tb_profiler.runs.naming import is_beside_the_job
+from torch_tb_profiler.runs.naming import is_beside_the_job, is_trace_name
 from torch_tb_profiler.runs.storage import File, normalised
 from torch_tb_profiler.runs.workers import as_named, files_of_span, listed_names, pick, ranks_among
 from torch_tb_profiler.text import listed
@@ -111,7 +112,8 @@ def first_readable(choices: Choices, on_error: Callable[[TraceError], None] = la
     """Waits for it to load. `on_error` hears of those passed over. If all fail, the first error is raised."""
     errors = []
     ranks = [address for address in choices if not is_beside_the_job(address.worker)]
-    for address in ranks or choices:
+    # Another worker of the same span stands in better than another span.
+    for address in sorted(ranks or choices, key=lambda address: address.span != choices[0].span):
         try:
             address.directories.store.open(address.file)
         except TraceError as error:
@@ -119,5 +121,17 @@ def first_readable(choices: Choices, on_error: Callable[[TraceError], None] = la
         else:
             for passed_over in errors:
                 on_error(passed_over)
-            return address
+            return _rank_beside(address, ranks) or address
     raise errors[0]
+
+
+def _rank_beside(address: ProfileAddress, choices: Choices) -> ProfileAddress | None:
+    """If this is a server's front end under any name, the next worker is a rank that drives a device."""
+    trace = address.directories.store.open(address.file)
+    if len(trace.device) or trace.metadata.rank is not None or not is_trace_name(address.file.name):
+        return None
+    with suppress(TraceError, StopIteration):
+        beside = next(other for other in choices if other.span == address.span and other.worker != address.worker)
+        trace = beside.directories.store.open(beside.file)
+        return beside if len(trace.device) and trace.metadata.rank is not None else None
+    return None

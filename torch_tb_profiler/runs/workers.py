@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from torch_tb_profiler.errors import NotFoundError
-from torch_tb_profiler.runs.naming import TraceName, is_beside_the_job, parse_name, with_repeats_as_spans
+from torch_tb_profiler.runs.naming import TraceName, is_beside_the_job, parse_name, rank_in_name, with_repeats_as_spans
 from torch_tb_profiler.runs.storage import File
 from torch_tb_profiler.text import natural_key
 
@@ -81,5 +81,7 @@ def _numbered(named: Iterable[tuple[TraceName, File]]) -> RunFiles:
         while span in run[name.worker]:
             span = f"{first_choice} ({(copy := copy + 1)})"
         run[name.worker][span] = file
-    workers = sorted(run, key=lambda worker: (is_beside_the_job(worker), natural_key(worker)))
+    workers = sorted(
+        run, key=lambda worker: (is_beside_the_job(worker), rank_in_name(worker) is None, natural_key(worker))
+    )
     return {worker: {span: run[worker][span] for span in sorted(run[worker], key=natural_key)} for worker in workers}

@@ -42,8 +42,8 @@ class Note(Enum):
     )
     IMPOSSIBLE_DURATION = (
         True,
-        "Kernels with an impossible duration",
-        "Each ran past later kernels of its stream, or past a sync, and was cut short there. Findings leave them out.",
+        "Device events with an impossible duration",
+        "Each ran past later events of its stream, or past a sync, and was cut short there. Findings leave them out.",
     )
     UNCOUNTED_DEVICE_WORK = (
         True,

@@ -63,6 +63,7 @@ class Tag(IntFlag):
     CAPTURE = auto()
     """A range that captures or instantiates a graph."""
     SYNC = auto()
+    STREAM_SYNC = auto()
     DEVICE_SYNC = auto()
     """It waits for every stream of a device."""
     ALLOCATOR = auto()
@@ -71,6 +72,8 @@ class Tag(IntFlag):
     """A runtime call that is slow only while it starts the runtime or loads code."""
     COMPILE = auto()
     COMPILED_REGION = auto()
+    FUSABLE_OPTIMIZER = auto()
+    """One of torch's that takes `fused=True`."""
     FUSED_OPTIMIZER = auto()
     CHECKPOINTING = auto()
     FSDP = auto()

@@ -55,7 +55,7 @@ class HostEvents(Tree):
     kind: Ints
     nest_start: Ints
     nest_end: Ints
-    """The interval clipped so that it nests."""
+    """The interval, clipped so that it nests. A step's may be moved instead."""
     self_ns: Ints
     is_blocking: Mask
     """Whether it is a runtime call that waits for a device: a sync, or a copy of pageable memory."""

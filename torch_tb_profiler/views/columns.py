@@ -20,6 +20,10 @@ class Unit(Enum):
     COUNT = "count"
     NUMBER = "number"
     US = "us"
+    TOTAL_COUNT = "total_count"
+    TOTAL_US = "total_us"
+    TOTAL_BYTES = "total_bytes"
+    """These three are sums over the selection, which a page can show per step."""
     INSTANT_US = "instant_us"
     """A time since the trace's first event."""
     BYTES = "bytes"
@@ -29,6 +33,8 @@ class Unit(Enum):
     HOST_EVENT = "host_event"
     DEVICE_EVENT = "device_event"
     """A row of the trace's host or device events, which a page links to the timeline."""
+    EVENT = "event"
+    """An event of any kind, as the timeline's address names it."""
 
 
 @dataclass(frozen=True)
@@ -69,3 +75,4 @@ class OnDevice(Row, kw_only=True):
 
 HostEvent = Annotated[int | UnsetType, Column(Unit.HOST_EVENT, "Event", "Its slowest call, or -1.", is_exported=False)]
 DeviceEvent = Annotated[int | UnsetType, Column(Unit.DEVICE_EVENT, "Event", "Its slowest run.", is_exported=False)]
+AnyEvent = Annotated[str | UnsetType, Column(Unit.EVENT, "Event", "The one that weighs most.", is_exported=False)]

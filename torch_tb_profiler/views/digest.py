@@ -39,6 +39,8 @@ class ProfileName(Struct):
     span: str
     file: str
     workers: int
+    selection: str
+    """In words. Empty if nothing is selected."""
 
 
 class RunSummary(ProfileName):
@@ -111,7 +113,7 @@ def run_report(name: ProfileName, scope: Scope, job: Job | None) -> RunReport:
         operators=operator_table(scope, Grouping.NAME).exported().head(_REPORT_ROWS).rows(),
         annotations=operator_table(scope, Grouping.ANNOTATION).exported().head(_REPORT_ROWS).rows(),
         kernels=kernel_table(scope).exported().head(_REPORT_ROWS).rows(),
-        gpus=[gpu_time_reply(scope, device) for device in events_by_device(scope.trace)],
+        gpus=[gpu_time_reply(scope.timed(), device) for device in events_by_device(scope.trace)],
         memory=next((_memory(scope, device) for device in memory_devices(scope.trace)), None),
         steps=steps_reply(scope.steps),
         distributed=_job(job) if job else None,

@@ -1,7 +1,7 @@
 """Columns of equal length that are searched, sorted and paged before any row becomes Python objects."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -53,6 +53,8 @@ class Paging:
     is_descending: bool = True
     offset: int = 0
     limit: int | None = None
+    only: str | None = None
+    """Only the rows of exactly this name."""
 
 
 AnyGrid = TypeVar("AnyGrid", bound="Grid")
@@ -91,16 +93,27 @@ class Grid:
 
     def matching(self: AnyGrid, search: str) -> AnyGrid:
         """The rows that hold every word of `search` in some text column, in any case."""
-        labels = [column.distinct() for column in self.columns.values() if isinstance(column, TextColumn)]
+        labels = [column.distinct() for column in self.searched_columns() if isinstance(column, TextColumn)]
         is_match = np.ones(len(self), bool)
         for word in search.lower().split():
             found = [np.array([word in text.lower() for text in texts], bool)[of_row] for texts, of_row in labels]
             is_match &= np.logical_or.reduce(found)
         return self[np.flatnonzero(is_match)]
 
+    def searched_columns(self) -> Iterable[Values]:
+        return self.columns.values()
+
+    def named(self: AnyGrid, name: str) -> AnyGrid:
+        if not isinstance(column := self.columns.get("name"), TextColumn):
+            raise UsageError("only: the rows of this table have no names")
+        texts, of_row = column.distinct()
+        return self[np.flatnonzero(np.array([text == name for text in texts], bool)[of_row])]
+
     def paged(self: AnyGrid, paging: Paging) -> tuple[AnyGrid, int]:
         """One page, and the number of rows on all pages."""
         grid = self.matching(paging.search) if paging.search else self
+        if paging.only:
+            grid = grid.named(paging.only)
         if paging.sort:
             grid = grid.sorted_by(paging.sort, paging.is_descending)
         return grid[np.arange(len(grid))[paging.offset :][: paging.limit]], len(grid)

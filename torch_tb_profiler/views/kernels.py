@@ -6,6 +6,7 @@ from msgspec import UNSET, Struct
 
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.gpu.kernels import KernelStats, kernel_stats
+from torch_tb_profiler.analysis.host.operators import Caller, device_work_of
 from torch_tb_profiler.arrays import take
 from torch_tb_profiler.trace.arguments import LaunchConfig
 from torch_tb_profiler.trace.meanings import Tag
@@ -32,8 +33,8 @@ class KernelRow(Row, kw_only=True):
             "Whether the kernel's name shows that it runs on Tensor Cores or matrix cores.",
         ),
     ]
-    calls: Annotated[int, Column(Unit.COUNT, "Calls", "How often it ran.")]
-    total_us: Annotated[float, Column(Unit.US, "Total", "The sum of its runs.")]
+    calls: Annotated[int, Column(Unit.TOTAL_COUNT, "Calls", "How often it ran.")]
+    total_us: Annotated[float, Column(Unit.TOTAL_US, "Total", "The sum of its runs.")]
     mean_us: Annotated[float, Column(Unit.US, "Mean", "Its mean run.")]
     max_us: Annotated[float, Column(Unit.US, "Max", "Its longest run.")]
     min_us: Annotated[float, Column(Unit.US, "Min", "Its shortest run.")]
@@ -71,13 +72,13 @@ class KernelSummary(Struct):
     tensor_core_us: float
 
 
-def kernel_table(scope: Scope) -> Table[KernelRow]:
-    trace, stats = scope.trace, kernel_stats(scope, by_launch=False)
+def kernel_table(scope: Scope, caller: Caller | None = None) -> Table[KernelRow]:
+    trace, stats = scope.trace, kernel_stats(scope, by_launch=False, caller=caller)
     return table_of(KernelRow, name=device_names(trace, stats.slowest), **_figures(trace, stats)).sorted_by("total_us")
 
 
-def kernel_launch_table(scope: Scope) -> Table[KernelLaunchRow]:
-    trace, stats = scope.trace, kernel_stats(scope, by_launch=True)
+def kernel_launch_table(scope: Scope, caller: Caller | None = None) -> Table[KernelLaunchRow]:
+    trace, stats = scope.trace, kernel_stats(scope, by_launch=True, caller=caller)
     operator = trace.device.operator[stats.slowest]
     configs = [trace.configs[config] for config in trace.device.config[stats.slowest].tolist()]
     return table_of(
@@ -117,7 +118,7 @@ def _figures(trace: Trace, stats: KernelStats) -> dict[str, Values]:
     }
 
 
-def kernel_summary(scope: Scope, limit: int | None) -> KernelSummary:
-    events = scope.trace.device
-    on_tensor_cores = scope.kernels[events.uses_tensor_cores[scope.kernels]]
-    return KernelSummary(ranking(kernel_table(scope), "total_us", limit), us(events.duration(on_tensor_cores).sum()))
+def kernel_summary(scope: Scope, limit: int | None, caller: Caller | None = None) -> KernelSummary:
+    events, rows = scope.trace.device, device_work_of(scope, caller) if caller else scope.kernels
+    tensor_core_ns = events.duration(rows[events.uses_tensor_cores[rows]]).sum()
+    return KernelSummary(ranking(kernel_table(scope, caller), "total_us", limit), us(tensor_core_ns))

@@ -8,8 +8,9 @@ from msgspec import UNSET, Struct, UnsetType
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.host.flames import Stacks, flame
 from torch_tb_profiler.analysis.host.modules import module_tree
-from torch_tb_profiler.arrays import NONE, take
+from torch_tb_profiler.arrays import NONE, Groups, Interner, take
 from torch_tb_profiler.trace.meanings import Tag
+from torch_tb_profiler.trace.vocabulary.host import module_class
 from torch_tb_profiler.views.columns import Column, HostEvent, Row, Unit
 from torch_tb_profiler.views.grid import TextColumn
 from torch_tb_profiler.views.table import Table, table_of
@@ -22,20 +23,25 @@ _LONGEST_FLAME_NAME = 300
 class ModuleRow(Row, kw_only=True):
     name: Annotated[str, Column(Unit.NAME, "Name", "The module, or Lightning's hook.")]
     path: Annotated[str, Column(Unit.TEXT, "Path", "The names from the root down to it, with slashes between them.")]
-    calls: Annotated[int, Column(Unit.COUNT, "Calls", "How often it was called under this parent.")]
-    operators: Annotated[int, Column(Unit.COUNT, "Operators", "The operators that it called itself.")]
-    host_total_us: Annotated[float, Column(Unit.US, "Host total", "Its time on the CPU, from its start to its end.")]
+    calls: Annotated[int, Column(Unit.TOTAL_COUNT, "Calls", "How often it was called under this parent.")]
+    operators: Annotated[int, Column(Unit.TOTAL_COUNT, "Operators", "The operators that it called itself.")]
+    host_total_us: Annotated[
+        float, Column(Unit.TOTAL_US, "Host total", "Its time on the CPU, from its start to its end.")
+    ]
     host_self_us: Annotated[
-        float, Column(Unit.US, "Host self", "Its host total, less that of the submodules and operators inside it.")
+        float,
+        Column(Unit.TOTAL_US, "Host self", "Its host total, less that of the submodules and operators inside it."),
     ]
     device_total_us: Annotated[
-        float, Column(Unit.US, "Device total", "The time of the device work that anything inside it launched.")
+        float, Column(Unit.TOTAL_US, "Device total", "The time of the device work that anything inside it launched.")
     ]
-    device_self_us: Annotated[float, Column(Unit.US, "Device self", "Its device total, less that of its submodules.")]
+    device_self_us: Annotated[
+        float, Column(Unit.TOTAL_US, "Device self", "Its device total, less that of its submodules.")
+    ]
     backward_host_us: Annotated[
         float,
         Column(
-            Unit.US,
+            Unit.TOTAL_US,
             "Host backward",
             "The host time of the autograd nodes that differentiate what it and its submodules ran.",
         ),
@@ -43,11 +49,19 @@ class ModuleRow(Row, kw_only=True):
     backward_device_us: Annotated[
         float,
         Column(
-            Unit.US,
+            Unit.TOTAL_US,
             "Device backward",
             "The device time of the autograd nodes that differentiate what it and its submodules ran.",
         ),
     ]
+    host_sum_us: Annotated[
+        float | UnsetType,
+        Column(Unit.TOTAL_US, "Host sum", "Its host total plus its host backward.", is_exported=False),
+    ] = UNSET
+    device_sum_us: Annotated[
+        float | UnsetType,
+        Column(Unit.TOTAL_US, "Device sum", "Its device total plus its device backward.", is_exported=False),
+    ] = UNSET
     own_host_us: Annotated[
         float | UnsetType,
         Column(Unit.US, "Own host", "Forward and backward, without its submodules.", is_exported=False),
@@ -59,6 +73,19 @@ class ModuleRow(Row, kw_only=True):
     parent: Annotated[
         int | UnsetType, Column(Unit.COUNT, "Parent", "The row of the module that calls it, or -1.", is_exported=False)
     ] = UNSET
+    event: HostEvent = UNSET
+
+
+class ModuleClassRow(Row, kw_only=True):
+    name: Annotated[str, Column(Unit.NAME, "Class", "The class, such as `Linear`.")]
+    modules: Annotated[int, Column(Unit.COUNT, "Modules", "How many modules of this class were called.")]
+    calls: Annotated[int, Column(Unit.TOTAL_COUNT, "Calls", "How often they were called.")]
+    device_us: Annotated[
+        float, Column(Unit.TOTAL_US, "Device", "Their device time, forward and backward, without their submodules.")
+    ]
+    host_us: Annotated[
+        float, Column(Unit.TOTAL_US, "Host", "Their host time, forward and backward, without their submodules.")
+    ]
     event: HostEvent = UNSET
 
 
@@ -94,11 +121,30 @@ def module_table(scope: Scope, tag: Tag) -> Table[ModuleRow]:
         device_self_us=us(tree.device_own_ns),
         backward_host_us=us(tree.backward_host_ns),
         backward_device_us=us(tree.backward_device_ns),
+        host_sum_us=us(tree.host_ns + tree.backward_host_ns),
+        device_sum_us=us(tree.device_ns + tree.backward_device_ns),
         own_host_us=us(tree.host_own_ns + tree.backward_host_own_ns),
         own_device_us=us(tree.device_own_ns + tree.backward_device_own_ns),
         parent=take(np.argsort(order), tree.parent),
         event=tree.slowest,
     )[order]
+
+
+def module_class_table(scope: Scope, tag: Tag) -> Table[ModuleClassRow]:
+    trace, tree, classes = scope.trace, module_tree(scope, tag), Interner[str]()
+    name = trace.host.name[tree.first]
+    class_id = classes.ids(module_class(trace.bare_name(index)) for index in name.tolist())
+    groups = Groups(class_id)
+    table = table_of(
+        ModuleClassRow,
+        name=TextColumn(class_id[groups.first], list(classes)),
+        modules=np.bincount(groups.of_row[Groups(name).first], minlength=groups.count),
+        calls=groups.sum(tree.calls),
+        device_us=us(groups.sum(tree.device_own_ns + tree.backward_device_own_ns)),
+        host_us=us(groups.sum(tree.host_own_ns + tree.backward_host_own_ns)),
+        event=tree.slowest[groups.argmax(trace.host.duration(tree.slowest))],
+    )
+    return table.sorted_by("host_us").sorted_by("device_us")
 
 
 def flame_reply(scope: Scope, stacks: Stacks, by_device: bool) -> FlameReply:

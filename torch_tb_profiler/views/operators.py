@@ -27,24 +27,30 @@ class OperatorRow(Row, kw_only=True):
     name: Annotated[str, Column(Unit.NAME, "Name", "The operator, annotation or module.")]
     input_shape: InputShape = UNSET
     calls: Annotated[
-        int, Column(Unit.COUNT, "Calls", "How often it was called. A call that only calls itself again counts once.")
+        int,
+        Column(Unit.TOTAL_COUNT, "Calls", "How often it was called. A call that only calls itself again counts once."),
     ]
     host_self_us: Annotated[
         float,
         Column(
-            Unit.US,
+            Unit.TOTAL_US,
             "Host self",
             "Its host total, less the operators, annotations and runtime calls directly inside it.",
         ),
     ]
-    host_total_us: Annotated[float, Column(Unit.US, "Host total", "Its time on the CPU, from its start to its end.")]
+    host_total_us: Annotated[
+        float, Column(Unit.TOTAL_US, "Host total", "Its time on the CPU, from its start to its end.")
+    ]
     device_self_us: Annotated[
-        float, Column(Unit.US, "Device self", "The time of the kernels, copies and fills that it launched itself.")
+        float,
+        Column(Unit.TOTAL_US, "Device self", "The time of the kernels, copies and fills that it launched itself."),
     ]
     device_total_us: Annotated[
         float,
         Column(
-            Unit.US, "Device total", "The time of the kernels, copies and fills that it or anything inside it launched."
+            Unit.TOTAL_US,
+            "Device total",
+            "The time of the kernels, copies and fills that it or anything inside it launched.",
         ),
     ]
     tensor_core_eligible: Annotated[

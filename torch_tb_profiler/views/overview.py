@@ -109,6 +109,8 @@ class ProcessFacts(Struct):
 class OverviewReply(Struct):
     step_time: StepTime
     steps: list[str]
+    is_range: bool
+    """Whether a time range is selected. Only the whole steps in it count, unless there are none."""
     roles: list[RoleBySteps]
     """Those that this kind of trace can have."""
     gpus: list[GpuRow]
@@ -133,7 +135,7 @@ def _key(role: Role) -> str:
 
 
 def step_table(scope: Scope) -> Table[StepRow]:
-    steps, role_ns = scope.steps, breakdown(scope).role_ns
+    steps, role_ns = scope.in_steps().steps, breakdown(scope.in_steps()).role_ns
     roles = {_key(role): us(role_ns.get(role, np.zeros(len(steps)))) for role in Role}
     return table_of(
         StepRow, step=TextColumn.of(steps.names), start_us=us(steps.start), total_us=us(steps.duration), **roles
@@ -159,7 +161,7 @@ def steps_reply(steps: Steps) -> StepsReply:
 
 
 def overview_reply(scope: Scope, workers: int) -> OverviewReply:
-    parts, metadata = breakdown(scope), scope.trace.metadata
+    steps, parts, metadata = scope.in_steps().steps, breakdown(scope.in_steps()), scope.trace.metadata
     roles = [
         RoleBySteps(
             name=role.value,
@@ -171,8 +173,9 @@ def overview_reply(scope: Scope, workers: int) -> OverviewReply:
         for role, time_ns in parts.role_ns.items()
     ]
     return OverviewReply(
-        step_time=step_time(scope.steps),
-        steps=scope.steps.names,
+        step_time=step_time(steps),
+        steps=steps.names,
+        is_range=scope.selection.has_window,
         roles=roles,
         gpus=[gpu_row(gpu) for gpu in gpu_summaries(scope)],
         uses_gpu=uses_gpu(scope.trace),

@@ -1,6 +1,6 @@
 """Every table by name. The Python API, export, the pages and docs/tables.md all take theirs from here."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic
@@ -12,7 +12,6 @@ from torch_tb_profiler.analysis.host.operators import Grouping
 from torch_tb_profiler.analysis.host.places import Place
 from torch_tb_profiler.analysis.memory.blocks import device_name, memory_devices
 from torch_tb_profiler.analysis.ranks.job import Job
-from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.views.distributed.tables import (
     BandwidthRow,
     CollectiveRow,
@@ -30,7 +29,7 @@ from torch_tb_profiler.views.gpu.syncs import CopyRow, SyncRow, copy_table, sync
 from torch_tb_profiler.views.gpu.time import GpuStepRow, gpu_step_table
 from torch_tb_profiler.views.kernels import KernelLaunchRow, KernelRow, kernel_launch_table, kernel_table
 from torch_tb_profiler.views.memory.tables import BlockRow, MemoryRow, block_table, memory_table
-from torch_tb_profiler.views.modules import ModuleRow, module_table
+from torch_tb_profiler.views.modules import ModuleClassRow, ModuleRow, module_class_table, module_table
 from torch_tb_profiler.views.operators import OperatorRow, operator_table
 from torch_tb_profiler.views.overview import StepRow, step_table
 from torch_tb_profiler.views.table import R, Table, on_devices
@@ -51,11 +50,14 @@ class DeviceTable(Generic[R]):
     row_type: type[R]
     about: str
     build: Callable[[Scope, int], Table[R]]
-    devices: Callable[[Trace], Collection[int]] = events_by_device
+    is_of_memory: bool = False
+    """Its devices are those with memory events, the CPU among them. Otherwise they are those that ran work."""
 
     def export(self, scope: Scope) -> Table[R]:
         """All devices' rows. A trace without any such device still gets the columns."""
-        tables = {device_name(device): self.build(scope, device) for device in self.devices(scope.trace)}
+        devices = memory_devices(scope.trace) if self.is_of_memory else events_by_device(scope.trace)
+        scope = scope if self.is_of_memory else scope.timed()
+        tables = {device_name(device): self.build(scope, device) for device in devices}
         return on_devices(tables or {"": self.build(scope, 0).head(0)}).exported()
 
 
@@ -91,17 +93,20 @@ PROFILE_TABLES: dict[str, ProfileTable[Any] | DeviceTable[Any]] = {
     "modules": ProfileTable(
         ModuleRow, "The module tree, parents first.", lambda scope: module_table(scope, module_tag(scope.trace))
     ),
+    "module-classes": ProfileTable(
+        ModuleClassRow, "Time by class of module.", lambda scope: module_class_table(scope, module_tag(scope.trace))
+    ),
     "memory": DeviceTable(
         MemoryRow,
         "Allocations by operator.",
         lambda scope, device: memory_table(scope.trace, device, scope.host_window),
-        memory_devices,
+        is_of_memory=True,
     ),
     "memory-blocks": DeviceTable(
         BlockRow,
         "Each block that is allocated or released in the selection.",
         lambda scope, device: block_table(scope.trace, device, scope.host_window),
-        memory_devices,
+        is_of_memory=True,
     ),
     "collectives": ProfileTable(CollectiveRow, "Each collective that this rank issued.", collective_table),
     "gpu-time": DeviceTable(GpuStepRow, "Each GPU's time in each step.", gpu_step_table),

@@ -1,13 +1,14 @@
 """A grid whose columns are those that a `Row` declares."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 from msgspec import Struct
 
-from torch_tb_profiler.arrays import take
+from torch_tb_profiler.analysis.timeline.events import EventSource
+from torch_tb_profiler.arrays import NONE, Ints, take
 from torch_tb_profiler.trace.model import DeviceRows, HostRows, Trace
 from torch_tb_profiler.views.columns import Row, declarations
 from torch_tb_profiler.views.grid import Grid, Paging, TextColumn, Values, cells
@@ -31,6 +32,9 @@ class Table(Grid, Generic[R]):
         if isinstance(column, TextColumn) or column.dtype.kind != "f":
             return False
         return declarations(self.row_type)[key].is_whole_number and not (np.abs(column) >= 2**63).any()
+
+    def searched_columns(self) -> Iterable[Values]:
+        return self.exported().columns.values()
 
     def rows(self) -> list[R]:
         return [self.row_type(**record) for record in self.records()]
@@ -67,3 +71,8 @@ def host_names(trace: Trace, rows: HostRows) -> TextColumn:
 
 def device_names(trace: Trace, rows: DeviceRows) -> TextColumn:
     return TextColumn(trace.device.name[rows], trace.names)
+
+
+def event_names(source: EventSource, rows: Ints) -> list[str]:
+    """As the timeline's address names them. Empty for NONE."""
+    return ["" if row == NONE else f"{source.value}:{row}" for row in rows.tolist()]

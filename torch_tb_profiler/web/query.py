@@ -8,6 +8,7 @@ from enum import Enum
 from typing import TypeVar
 
 from torch_tb_profiler.analysis.core.scope import Scope, Selection, select
+from torch_tb_profiler.analysis.core.soundness import Sees
 from torch_tb_profiler.analysis.gpu.utilization import events_by_device
 from torch_tb_profiler.analysis.memory.blocks import device_name, memory_devices
 from torch_tb_profiler.analysis.ranks.job import Job
@@ -73,7 +74,7 @@ class Query:
     def paging(self) -> Paging:
         is_descending = self.choice("order", {"asc": False, "desc": True}, "desc")
         search, offset = self.optional("search") or "", self.count("offset") or 0
-        return Paging(search, self.optional("sort"), is_descending, offset, self.count("limit"))
+        return Paging(search, self.optional("sort"), is_descending, offset, self.count("limit"), self.optional("only"))
 
     def run(self) -> RunFiles:
         return self.directories.catalog().run(self.text("run"))
@@ -94,7 +95,10 @@ class Query:
     def scope(self, prefix: str = "") -> Scope:
         """Waits for the trace to load."""
         selection = self.selection(prefix)
-        return select(self.directories.store.open(self.file(prefix)), selection)
+        scope = select(self.directories.store.open(self.file(prefix)), selection)
+        if not self.optional("per_step"):
+            return scope
+        return self.member("per_step", Sees.ALL).steps_of(scope) or scope.in_steps()
 
     def address(self) -> ProfileAddress:
         return ProfileAddress(
@@ -106,11 +110,12 @@ class Query:
         run, worker, span = self.run(), self.optional("worker"), self.text("span")
         with suppress(NotFoundError):  # The worker is optional, and may be `All`.
             worker, span = listed_names(run, worker or "", span)
-        return self.directories.summaries.job(ranks_among(files_of_span(run, span)), self.selection(), worker)
+        job = self.directories.summaries.job(ranks_among(files_of_span(run, span)), self.selection(), worker)
+        return job.in_steps if self.optional("per_step") else job
 
     def on_gpu(self) -> tuple[Scope, int]:
         """`device` is an id, and the first GPU is the default."""
-        scope = self.scope()
+        scope = self.scope().timed()
         if not (devices := {str(device): device for device in events_by_device(scope.trace)}):
             raise NotFoundError("device: the trace has no GPU work; record it with ProfilerActivity.CUDA")
         return scope, pick(devices, self.optional("device") or next(iter(devices)), "device")

@@ -13,13 +13,27 @@ export const useEntries = (run: string | undefined) =>
     ...POLL,
   });
 
-/** The chosen profile or, failing that, the closest one, or the first that is not known to be unreadable. */
-export function findEntry(entries: ProfileEntry[] | undefined, worker?: string, span?: string) {
+interface Wanted {
+  run?: string;
+  worker?: string;
+  span?: string;
+  file?: string;
+}
+
+/** The profile that an address names or, failing that, the closest one, with a notice that says so. */
+export function locate(entries: ProfileEntry[] | undefined, run: string | undefined, wanted: Wanted) {
+  const { worker, span, file } = wanted;
   const ofWorker = entries?.filter((entry) => entry.worker === worker || entry.own_name === worker) ?? [];
-  return (
-    ofWorker.find((entry) => entry.span === span) ??
-    ofWorker[0] ??
-    entries?.find((entry) => !entry.error) ??
-    entries?.[0]
-  );
+  const ofSpan = ofWorker.find((entry) => entry.span === span);
+  const byOwnName = ofWorker.find((entry) => entry.worker !== worker);
+  const named = file ? entries?.find((entry) => entry.file === file) : (ofSpan ?? byOwnName);
+  const entry = named ?? ofSpan ?? ofWorker[0] ?? entries?.find(({ error }) => !error) ?? entries?.[0];
+  if (!entry) return {};
+
+  let missing;
+  if (wanted.run && wanted.run !== run) missing = `run named “${wanted.run}”`;
+  else if (file && !named) missing = `file “${file}” any more`;
+  else if (worker && !named && !ofWorker.length) missing = `worker named “${worker}”`;
+  else if (worker && span && !named) missing = `span “${span}” of “${worker}”`;
+  return { entry, notice: missing && `There is no ${missing}. This is “${run}”, ${entry.worker}, span ${entry.span}.` };
 }

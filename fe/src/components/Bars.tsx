@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import { type Format, percent, time } from "../lib/format";
+import { useTotals } from "../state/selection";
 import { Swatch, Term } from "./basics";
 
 export interface Bar {
@@ -37,6 +38,7 @@ export interface Part {
 
 /** Parts of a whole: one split bar, and a line for each part. */
 export function Split({ parts }: { parts: Part[] }) {
+  const totals = useTotals();
   const total = parts.reduce((sum, part) => sum + part.valueUs, 0) || 1;
   return (
     <>
@@ -52,7 +54,7 @@ export function Split({ parts }: { parts: Part[] }) {
               <Swatch color={color} />
               <Term hint={hint}>{name}</Term>
             </div>
-            <b>{time(valueUs)}</b>
+            <b>{totals.time(valueUs)}</b>
             <small>{percent((100 * valueUs) / total)}</small>
           </li>
         ))}

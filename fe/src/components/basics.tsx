@@ -1,5 +1,4 @@
-import { type ReactNode, useState } from "react";
-import { shortName } from "../lib/names";
+import type { ReactNode } from "react";
 import type { PageState } from "../state/hash";
 import { hrefOf, navigate, pageAt } from "../state/url";
 
@@ -71,39 +70,6 @@ export function Facts({ items }: { items: [string, ReactNode][] }) {
 }
 
 export const Swatch = ({ color }: { color: string }) => <i className="swatch" style={{ background: color }} />;
-
-/** A shortened name, with the full one on hover and a button to copy it. */
-export function Name({ name }: { name: string }) {
-  const [isCopied, setCopied] = useState(false);
-  return (
-    <span className="name" title={name} onMouseLeave={() => setCopied(false)}>
-      <span>{shortName(name)}</span>
-      <button
-        className="copy"
-        aria-label="Copy the full name"
-        onClick={(event) => {
-          event.stopPropagation();
-          void copy(name).then(() => setCopied(true));
-        }}
-      >
-        {isCopied ? "copied" : "copy"}
-      </button>
-    </span>
-  );
-}
-
-async function copy(text: string) {
-  try {
-    await navigator.clipboard.writeText(text);
-  } catch {
-    // Over plain HTTP from another machine, browsers offer only the old way.
-    const area = document.body.appendChild(document.createElement("textarea"));
-    area.value = text;
-    area.select();
-    document.execCommand("copy");
-    area.remove();
-  }
-}
 
 export function Link(props: {
   to: PageState;

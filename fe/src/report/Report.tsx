@@ -44,9 +44,9 @@ function Sections({ run }: { run: RunReport }) {
   const columns = operatorColumns(run.gpus.length > 0);
   return (
     <>
-      <Notes notes={warningsOf(health)} />
+      <Notes notes={[...(run.selection ? [`This report covers ${run.selection}.`] : []), ...warningsOf(health)]} />
       <OverviewAnswer overview={overview} />
-      <Findings diagnosis={run.diagnosis} stepUs={overview.step_time.mean_us} />
+      <Findings diagnosis={run.diagnosis} step={overview.step_time} />
       <OverviewCards overview={overview} />
       {distributed && (
         <>

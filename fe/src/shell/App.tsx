@@ -1,13 +1,14 @@
 import { useQuery } from "@tanstack/react-query";
 import { useEffect, useMemo } from "react";
-import { get, type Profile, ProfileContext, useProfile } from "../api/client";
-import { findEntry, POLL, useEntries } from "../api/entries";
+import { get, type Profile, ProfileContext } from "../api/client";
+import { locate, POLL, useEntries } from "../api/entries";
+import type { ProfileEntry } from "../api/generated/replies";
 import { Failure, Loading } from "../components/Await";
 import { Link } from "../components/basics";
 import { pick, SELECTION_KEYS, update, usePageState } from "../state/url";
 import { Page, useViews } from "./Page";
 import { TopBar } from "./TopBar";
-import { VIEWS } from "./views";
+import { viewOf, VIEWS } from "./views";
 import { Welcome } from "./Welcome";
 
 export function App() {
@@ -16,14 +17,16 @@ export function App() {
   const runs = listing.data?.runs;
   const run = runs?.find((name) => name === state.run) ?? runs?.[0];
   const { data: entries, error } = useEntries(run);
-  const entry = findEntry(entries, state.worker, state.span);
+  const { entry, notice } = locate(entries, run, state);
 
   // Naming the defaults keeps a link true, and the page still, when more runs appear.
   useEffect(() => {
     if (run && !state.run) update({ run });
   }, [run, state.run]);
 
-  const selection = JSON.stringify(pick(state, SELECTION_KEYS));
+  const selection = JSON.stringify(
+    pick(state, [...SELECTION_KEYS, ...(viewOf(state.view).hasTotals ? ["per_step"] : [])]),
+  );
   const profile = useMemo((): Profile | undefined => {
     if (!runs || !entries || !entry) return;
     const params = { run, worker: entry.worker, span: entry.span, ...(JSON.parse(selection) as object) };
@@ -34,27 +37,34 @@ export function App() {
   if (listing.data && !listing.data.loading && !run) return <Welcome problems={listing.data.problems} />;
   const failure = listing.error ?? error;
   if (!profile) return <div className="page">{failure ? <Failure error={failure} /> : <Loading />}</div>;
-  const isGone = state.run !== undefined && state.run !== run;
+  const unreadable = entries
+    ?.slice(
+      0,
+      entries.findIndex(({ error }) => !error),
+    )
+    .find(({ error }) => error);
   const notices = [
-    ...(listing.error ? [listing.error.message] : []),
+    listing.error?.message,
     ...(listing.data?.problems ?? []),
-    ...(isGone ? [`There is no run named “${state.run}”. This is “${run}”.`] : []),
-  ];
+    notice,
+    unreadable && !entry?.error && `“${unreadable.worker}” cannot be read. ${unreadable.error}`,
+  ].filter((text) => typeof text === "string");
   return (
     <ProfileContext value={profile}>
-      <Shell view={state.view ?? "Overview"} notices={notices} />
+      <Shell view={state.view ?? "Overview"} notices={notices} toName={notice ? undefined : entry} />
     </ProfileContext>
   );
 }
 
-function Shell({ view, notices }: { view: string; notices: string[] }) {
+function Shell({ view, notices, toName }: { view: string; notices: string[]; toName?: ProfileEntry }) {
   const offered = useViews().data;
-  const { worker, span } = useProfile().params;
-  const isNamed = usePageState().worker !== undefined;
-  // The worker is named only once it has loaded, so that the page moves on from a file that cannot be read.
+  const state = usePageState();
+  // A default worker is named only once it has loaded, so that the page moves on from a file that cannot be read.
   useEffect(() => {
-    if (offered && !isNamed) update({ worker: String(worker), span: String(span) });
-  }, [offered, isNamed, worker, span]);
+    if (!toName || !(offered ?? state.worker)) return;
+    const { worker, span, file } = toName;
+    if (worker !== state.worker || span !== state.span || file !== state.file) update({ worker, span, file });
+  }, [offered, toName, state]);
   return (
     <div className="shell">
       <nav aria-label="Views">

@@ -2,12 +2,13 @@ import { Component, type ReactNode } from "react";
 import { useProfile, useRoute } from "../api/client";
 import { Failure, Loading } from "../components/Await";
 import { Empty, Notes } from "../components/basics";
-import { NO_SELECTION, SELECTION_KEYS, update } from "../state/url";
+import { StepCount, useSelection } from "../state/selection";
+import { choose, NO_SELECTION, SELECTION_KEYS } from "../state/url";
 import { useHealth, warningsOf } from "./Health";
-import { VIEWS } from "./views";
+import { viewOf } from "./views";
 
 /** The views that the chosen profile has data for. */
-export const useViews = () => useRoute("views", NO_SELECTION);
+export const useViews = () => useRoute("views", { ...NO_SELECTION, per_step: undefined });
 
 export function Page({ view, notices }: { view: string; notices: string[] }) {
   const { params } = useProfile();
@@ -24,8 +25,8 @@ export function Page({ view, notices }: { view: string; notices: string[] }) {
 
 function Content({ view }: { view: string }) {
   const { params } = useProfile();
-  const [offered, health] = [useViews(), useHealth()];
-  const { View, lacking, spansRanks } = (Object.hasOwn(VIEWS, view) && VIEWS[view]) || VIEWS.Overview;
+  const [offered, health, selection] = [useViews(), useHealth(), useSelection()];
+  const { View, lacking, spansRanks } = viewOf(view);
   const error = offered.error ?? health.error;
   // One rank's bad file must not hide the others.
   if (error && spansRanks) return <View />;
@@ -33,12 +34,17 @@ function Content({ view }: { view: string }) {
     const hasSelection = SELECTION_KEYS.some((key) => params[key]);
     return (
       <Failure error={error}>
-        {hasSelection && <button onClick={() => update(NO_SELECTION)}>Clear the selection</button>}
+        {hasSelection && <button onClick={() => choose(NO_SELECTION)}>Clear the selection</button>}
       </Failure>
     );
   }
-  if (!offered.data) return <Loading />;
-  return lacking && !offered.data.includes(view) ? <Empty title={lacking.title}>{lacking.remedy}</Empty> : <View />;
+  if (!offered.data || (params.per_step && !selection.data)) return <Loading />;
+  if (lacking && !offered.data.includes(view)) return <Empty title={lacking.title}>{lacking.remedy}</Empty>;
+  return (
+    <StepCount value={(params.per_step && selection.data?.whole_steps) || undefined}>
+      <View />
+    </StepCount>
+  );
 }
 
 class Boundary extends Component<{ children: ReactNode }, { error?: Error }> {

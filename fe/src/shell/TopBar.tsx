@@ -2,12 +2,18 @@ import { useState } from "react";
 import { useProfile, useRoute } from "../api/client";
 import { Select } from "../components/controls";
 import { instant } from "../lib/format";
-import { navigate, NO_SELECTION, NO_WINDOW, selectSteps, update, usePageState } from "../state/url";
+import { useSelection } from "../state/selection";
+import { choose, navigate, NO_SELECTION, NO_WINDOW, pick, selectSteps, usePageState } from "../state/url";
 import { Health } from "./Health";
+import { viewOf } from "./views";
+
+/** These name something in one file, so they do not carry over to another worker. */
+const OF_ONE_TRACE = ["file", "device", "event", "event_worker", "range", "range_worker", "path"];
 
 export function TopBar() {
   const { params, runs, entries } = useProfile();
-  const { view, step_marker } = usePageState();
+  const state = usePageState();
+  const { view, step_marker } = state;
   const [run, worker, span] = [String(params.run), String(params.worker), String(params.span)];
   const spans = entries.filter((entry) => entry.worker === worker);
   const failed = new Set(entries.filter((entry) => entry.error).map((entry) => entry.worker));
@@ -15,6 +21,10 @@ export function TopBar() {
     const entry = spans.find((candidate) => candidate.span === name);
     return entry && spans.length > 1 ? `${name} · ${entry.file}${entry.error ? " (failed)" : ""}` : name;
   };
+  function changeWorker(name: string) {
+    const hasSpan = entries.some((entry) => entry.worker === name && entry.span === span);
+    choose({ ...pick({}, OF_ONE_TRACE), ...NO_WINDOW, run, worker: name, span: hasSpan ? span : undefined });
+  }
   return (
     <header className="toolbar">
       <Select
@@ -28,7 +38,7 @@ export function TopBar() {
         value={worker}
         options={entries.map((entry) => entry.worker)}
         describe={(name) => (failed.has(name) ? `${name} (failed)` : name)}
-        onChange={(name) => navigate({ view, run, worker: name, ...NO_WINDOW })}
+        onChange={changeWorker}
       />
       <Select
         label="Span"
@@ -40,6 +50,7 @@ export function TopBar() {
       <StepRange />
       <StepMarker key={step_marker} />
       <Window />
+      {viewOf(view).hasTotals && <PerStep />}
       <Health />
     </header>
   );
@@ -50,6 +61,7 @@ function StepRange() {
   const steps = useRoute("steps", {
     ...NO_SELECTION,
     step_marker,
+    per_step: undefined,
   }).data;
   if (!steps?.are_marked) return null;
   const names = steps.data.map(({ step }) => step);
@@ -63,7 +75,7 @@ function StepRange() {
         value={first_step ?? ""}
         options={["", ...names]}
         describe={(name) => name || "start"}
-        onChange={(name) => (name ? selectSteps(name, inOrder(name, last) ? last : name) : selectSteps())}
+        onChange={(name) => selectSteps(name || undefined, inOrder(name, last) ? last_step : name)}
       />
       <Select
         label="to"
@@ -71,10 +83,13 @@ function StepRange() {
         value={last_step ?? ""}
         options={["", ...names]}
         describe={(name) => name || "end"}
-        onChange={(name) => (name ? selectSteps(inOrder(first, name) ? first : name, name) : selectSteps())}
+        onChange={(name) => selectSteps(!name || inOrder(first, name) ? first_step : name, name || undefined)}
       />
       {(first_step ?? last_step) && (
-        <button className="chip" onClick={() => update({ first_step: undefined, last_step: undefined })}>
+        <button
+          className="chip"
+          onClick={() => choose({ first_step: undefined, last_step: undefined, window: undefined })}
+        >
           All steps
         </button>
       )}
@@ -86,7 +101,7 @@ function StepMarker() {
   const marker = usePageState().step_marker;
   const [text, setText] = useState(marker ?? "");
   const [isOpen, setOpen] = useState(false);
-  const params = { ...NO_SELECTION, limit: 100 };
+  const params = { ...NO_SELECTION, per_step: undefined, limit: 100 };
   const suggestions = useRoute("ui/tables/annotations", params, { enabled: isOpen }).data?.data;
   return (
     <>
@@ -101,7 +116,7 @@ function StepMarker() {
         onSubmit={(event) => {
           event.preventDefault();
           event.currentTarget.hidePopover();
-          update({ ...NO_SELECTION, step_marker: text || undefined });
+          choose({ ...NO_SELECTION, step_marker: text || undefined });
         }}
       >
         <h2>Which annotation marks a step?</h2>
@@ -131,8 +146,20 @@ function Window() {
   if (!start_us || !end_us) return null;
   const [from, to] = [Number(start_us), Number(end_us)];
   return (
-    <button className="chip" title="Clear the time range" onClick={() => update(NO_WINDOW)}>
+    <button className="chip" title="Clear the time range" onClick={() => choose(NO_WINDOW)}>
       {instant(from, (to - from) / 100)} to {instant(to, (to - from) / 100)} ✕
     </button>
+  );
+}
+
+function PerStep() {
+  const isOn = !!usePageState().per_step;
+  const steps = useSelection().data?.whole_steps;
+  if (!steps) return null;
+  return (
+    <label className="field" title="Show sums as means over the whole steps of the selection">
+      <input type="checkbox" checked={isOn} onChange={() => choose({ per_step: isOn ? undefined : "all" })} />
+      Per step
+    </label>
   );
 }

@@ -14,6 +14,8 @@ interface ViewEntry {
   /** What to say when the trace has no data for the view. */
   lacking?: { title: string; remedy: ReactNode };
   spansRanks?: boolean;
+  /** Its figures are sums over the selection, so it can show them per step. */
+  hasTotals?: boolean;
 }
 
 const recordWith = (option: string, more = "") => (
@@ -31,13 +33,15 @@ export const VIEWS: Record<string, ViewEntry> & { Overview: ViewEntry } = {
   Overview: { View: OverviewView },
   Operator: {
     View: OperatorView,
+    hasTotals: true,
     lacking: { title: "This trace has no operators", remedy: recordWith("activities=[ProfilerActivity.CPU, ...]") },
   },
-  Kernel: { View: KernelView, lacking: NO_DEVICE_WORK },
-  GPU: { View: GpuView, lacking: NO_DEVICE_WORK },
+  Kernel: { View: KernelView, hasTotals: true, lacking: NO_DEVICE_WORK },
+  GPU: { View: GpuView, hasTotals: true, lacking: NO_DEVICE_WORK },
   Trace: { View: TimelineView },
   Distributed: {
     View: DistributedView,
+    hasTotals: true,
     spansRanks: true,
     lacking: {
       title: "This trace has no collectives",
@@ -55,10 +59,12 @@ export const VIEWS: Record<string, ViewEntry> & { Overview: ViewEntry } = {
   },
   Module: {
     View: ModuleView,
+    hasTotals: true,
     lacking: { title: "This trace has no modules or Python stacks", remedy: recordWith("with_stack=True") },
   },
   Lightning: {
     View: LightningView,
+    hasTotals: true,
     lacking: {
       title: "This trace is not from Lightning",
       remedy: (
@@ -70,3 +76,5 @@ export const VIEWS: Record<string, ViewEntry> & { Overview: ViewEntry } = {
   },
   Diff: { View: DiffView },
 };
+
+export const viewOf = (name = "") => (Object.hasOwn(VIEWS, name) && VIEWS[name]) || VIEWS.Overview;

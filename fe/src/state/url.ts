@@ -3,9 +3,11 @@ import { useSyncExternalStore } from "react";
 import { isOurTab, type PageState, parseHash, withState } from "./hash";
 import { host } from "./host";
 
-/** What the top bar chooses. It outlives a change of view; every other key belongs to one page. */
-export const PROFILE_KEYS = ["run", "worker", "span"] as const;
+/** What the top bar chooses. It outlives a change of view. A span's number can change, so its file is named too. */
+export const PROFILE_KEYS = ["run", "worker", "span", "file"] as const;
 export const SELECTION_KEYS = ["first_step", "last_step", "start_us", "end_us", "step_marker"] as const;
+/** These also outlive a visit to another view. Every other key belongs to one page. */
+const KEPT_KEYS = ["per_step", "ranks", "align", "window"] as const;
 
 const listeners = new Set<() => void>();
 let state = parseHash(host.location.hash);
@@ -41,28 +43,44 @@ export function update(changes: PageState) {
   if (isOurTab(host.location.hash)) host.history.replaceState(host.history.state, "", hrefOf(state));
 }
 
-/** The state of another page of the same profile. */
-export const pageAt = (target: PageState): PageState => ({
-  ...pick(state, [...PROFILE_KEYS, ...SELECTION_KEYS]),
-  ...target,
-});
+/** Changes some keys, so that Back undoes it. */
+export function choose(changes: PageState) {
+  if (Object.entries(changes).some(([key, value]) => value !== state[key])) push({ ...state, ...changes });
+}
 
-export function navigate(target: PageState) {
-  publish(pageAt(target));
+export const currentState = () => state;
+
+const differs = (target: PageState, keys: readonly string[]) =>
+  keys.some((key) => key in target && target[key] !== state[key]);
+
+/** The state of another page. What was about another trace or another place in it is dropped. */
+export function pageAt(target: PageState): PageState {
+  const kept = pick(state, [...PROFILE_KEYS, ...SELECTION_KEYS, ...KEPT_KEYS]);
+  if (differs(target, PROFILE_KEYS)) Object.assign(kept, NO_WINDOW, { file: undefined });
+  if (differs(target, ["run"])) kept.ranks = undefined;
+  if (target.event || differs(target, SELECTION_KEYS)) kept.window = undefined;
+  return { ...kept, ...target };
+}
+
+export const navigate = (target: PageState) => push(pageAt(target));
+
+function push(next: PageState) {
+  publish(next);
   host.history.pushState(host.history.state, "", hrefOf(state));
 }
 
 /** One of `choices`, kept in the address bar. The first is the default. */
 export function useChoice<T extends string>(key: string, choices: readonly [T, ...T[]]): [T, (choice: T) => void] {
   const value = usePageState()[key];
-  return [choices.find((choice) => choice === value) ?? choices[0], (choice) => update({ [key]: choice })];
+  return [choices.find((choice) => choice === value) ?? choices[0], (choice) => choose({ [key]: choice })];
 }
+
+/** No range of time. The timeline's window follows the selection, so it goes too. */
+export const NO_WINDOW = { start_us: undefined, end_us: undefined, window: undefined };
 
 /** Makes a range of time the selection of every view. */
 export const selectWindow = (fromUs: number, toUs: number) =>
-  update({ start_us: Math.max(0, fromUs).toFixed(3), end_us: toUs.toFixed(3) });
-
-export const NO_WINDOW = { start_us: undefined, end_us: undefined };
+  choose({ ...NO_WINDOW, start_us: Math.max(0, fromUs).toFixed(3), end_us: toUs.toFixed(3) });
 
 /** Makes some steps, or with none the whole trace, the selection of every view. */
-export const selectSteps = (first_step?: string, last_step?: string) => update({ first_step, last_step, ...NO_WINDOW });
+export const selectSteps = (first_step?: string, last_step?: string) => choose({ first_step, last_step, ...NO_WINDOW });

@@ -1,13 +1,14 @@
 /** The one table: it draws only the rows in view. `LocalTable` and `ServerTable` feed it. */
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { type KeyboardEvent, type ReactNode, useEffect, useMemo, useRef } from "react";
+import { type KeyboardEvent, type ReactNode, useEffect, useMemo, useRef, useState } from "react";
+import { DistinctNames } from "../components/Name";
+import { downloadCsv } from "../lib/csv";
 import { ABSENT, plural } from "../lib/format";
-import type { Column } from "./columns";
-
-export interface Sort {
-  key: string;
-  isDescending: boolean;
-}
+import { shortName } from "../lib/names";
+import { useTotals } from "../state/selection";
+import { choose } from "../state/url";
+import { type Column, csvRows } from "./columns";
+import type { Sort } from "./state";
 
 export interface TableProps<Row> {
   /** Names the table for screen readers, and its exported file. */
@@ -15,7 +16,8 @@ export interface TableProps<Row> {
   columns: Column<Row>[];
   /** How the rows arrive. */
   sortedBy?: keyof Row & string;
-  initialSearch?: string;
+  /** Links filter a page's main table. */
+  isMain?: boolean;
   visibleRows?: number;
   actions?: ReactNode;
   onOpen?: (row: Row) => void;
@@ -34,7 +36,9 @@ interface Props<Row> extends TableProps<Row> {
   onSort: (sort: Sort) => void;
   search: string;
   onSearch: (search: string) => void;
-  onExport: () => void;
+  /** The name that the rows are limited to. */
+  only?: string;
+  allRows: () => Row[] | Promise<Row[]>;
   onNearEnd?: () => void;
 }
 
@@ -43,7 +47,19 @@ const HEADER_PX = 40;
 const MIN_TEXT_PX = 70;
 
 export function Grid<Row>(props: Props<Row>) {
-  const { columns, lines, sort, onNearEnd, visibleRows = 16 } = props;
+  const { lines, sort, search, only, onNearEnd, visibleRows = 16 } = props;
+  const { steps } = useTotals();
+  const columns = useMemo(() => props.columns.filter((column) => !column.isExportOnly), [props.columns]);
+  const [exportProblem, setExportProblem] = useState<string>();
+  async function exportCsv() {
+    setExportProblem(undefined);
+    try {
+      downloadCsv(props.name, csvRows(props.columns, await props.allRows(), steps));
+    } catch (error) {
+      setExportProblem(`The export failed. ${(error as Error).message}`);
+    }
+  }
+  const names = useMemo(() => columns.map(({ key }) => lines.map(({ row }) => row[key])), [columns, lines]);
   const scroller = useRef<HTMLDivElement>(null);
   const virtual = useVirtualizer({
     count: lines.length,
@@ -52,6 +68,7 @@ export function Grid<Row>(props: Props<Row>) {
     scrollMargin: HEADER_PX,
     overscan: 10,
   });
+  useEffect(() => void scroller.current?.scrollTo({ top: 0 }), [sort?.key, sort?.isDescending, search, only]);
   const items = virtual.getVirtualItems();
   const isNearEnd = (items.at(-1)?.index ?? 0) > lines.length - 50;
   useEffect(() => void (isNearEnd && onNearEnd?.()), [isNearEnd, onNearEnd, lines.length]);
@@ -80,10 +97,27 @@ export function Grid<Row>(props: Props<Row>) {
           value={props.search}
           onChange={(event) => props.onSearch(event.target.value)}
         />
+        {only && (
+          <button
+            className="chip only"
+            title={`Show all rows, not only ${only}`}
+            onClick={() => choose({ only: undefined })}
+          >
+            <span>{shortName(only)}</span> ✕
+          </button>
+        )}
         {props.actions}
-        <span className="muted push">{plural(props.totalRows, "row")}</span>
-        <button onClick={props.onExport}>Export CSV</button>
+        <span className="muted push">
+          {plural(props.totalRows, "row")}
+          {steps && columns.some(({ isTotal }) => isTotal) && `, per step over ${plural(steps, "step")}`}
+        </span>
+        <button onClick={() => void exportCsv()}>Export CSV</button>
       </div>
+      {exportProblem && (
+        <p className="notice" role="alert">
+          {exportProblem}
+        </p>
+      )}
       <div
         ref={scroller}
         className="scroller"
@@ -97,40 +131,42 @@ export function Grid<Row>(props: Props<Row>) {
             <Header key={column.key} column={column} sort={sort} onSort={props.onSort} />
           ))}
         </div>
-        <div
-          role="rowgroup"
-          style={{ height: virtual.getTotalSize(), minWidth: layout.minWidth, position: "relative" }}
-        >
-          {items.map(({ index, start }) => {
-            const line = lines[index];
-            const activate = line && (props.onOpen ? () => props.onOpen?.(line.row) : line.branch?.toggle);
-            return (
-              line && (
-                <div
-                  key={index}
-                  role="row"
-                  aria-rowindex={index + 2}
-                  aria-selected={props.isOpen?.(line.row)}
-                  className={activate ? "row body opens" : "row body"}
-                  tabIndex={index === items[0]?.index ? 0 : -1}
-                  style={{ ...layout, top: start - HEADER_PX, height: ROW_PX }}
-                  onClick={activate}
-                  onKeyDown={(event) => onRowKey(event, activate)}
-                >
-                  {columns.map((column, at) => (
-                    <Cell
-                      key={column.key}
-                      column={column}
-                      row={line.row}
-                      largest={largest[at] ?? 0}
-                      branch={at ? undefined : line.branch}
-                    />
-                  ))}
-                </div>
-              )
-            );
-          })}
-        </div>
+        <DistinctNames groups={names}>
+          <div
+            role="rowgroup"
+            style={{ height: virtual.getTotalSize(), minWidth: layout.minWidth, position: "relative" }}
+          >
+            {items.map(({ index, start }) => {
+              const line = lines[index];
+              const activate = line && (props.onOpen ? () => props.onOpen?.(line.row) : line.branch?.toggle);
+              return (
+                line && (
+                  <div
+                    key={index}
+                    role="row"
+                    aria-rowindex={index + 2}
+                    aria-selected={props.isOpen?.(line.row)}
+                    className={activate ? "row body opens" : "row body"}
+                    tabIndex={index === items[0]?.index ? 0 : -1}
+                    style={{ ...layout, top: start - HEADER_PX, height: ROW_PX }}
+                    onClick={activate}
+                    onKeyDown={(event) => onRowKey(event, activate)}
+                  >
+                    {columns.map((column, at) => (
+                      <Cell
+                        key={column.key}
+                        column={column}
+                        row={line.row}
+                        largest={largest[at] ?? 0}
+                        branch={at ? undefined : line.branch}
+                      />
+                    ))}
+                  </div>
+                )
+              );
+            })}
+          </div>
+        </DistinctNames>
         {!lines.length && <p className="muted none">{props.search ? "No row matches the search." : "No rows."}</p>}
       </div>
     </div>
@@ -161,8 +197,12 @@ function Header<Row>({ column, sort, onSort }: { column: Column<Row>; sort?: Sor
 }
 
 function Cell<Row>({ column, row, largest, branch }: Line<Row> & { column: Column<Row>; largest: number }) {
+  const { share } = useTotals();
   const value = row[column.key];
-  const text = value == null || value === "" ? ABSENT : (column.format?.(Number(value)) ?? String(value));
+  const text =
+    value == null || value === ""
+      ? ABSENT
+      : (column.format?.(column.isTotal ? share(Number(value)) : Number(value)) ?? String(value));
   const isPlainText = !column.format && !column.render;
   return (
     <div role="cell" className={column.format && "number"} title={isPlainText ? text : undefined}>

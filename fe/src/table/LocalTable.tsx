@@ -8,9 +8,8 @@ import {
   useReactTable,
 } from "@tanstack/react-table";
 import { useMemo, useState } from "react";
-import { downloadCsv } from "../lib/csv";
-import { csvRows } from "./columns";
-import { Grid, type Sort, type TableProps } from "./Grid";
+import { Grid, type TableProps } from "./Grid";
+import { useTableState } from "./state";
 
 interface Props<Row> extends TableProps<Row> {
   rows: Row[];
@@ -22,8 +21,9 @@ interface Props<Row> extends TableProps<Row> {
 /** A table or a tree whose rows are all in the browser. */
 export function LocalTable<Row>({ rows, childrenOf, initiallyExpanded = true, ...props }: Props<Row>) {
   const { columns, sortedBy } = props;
-  const [sort, setSort] = useState<Sort | undefined>(sortedBy && { key: sortedBy, isDescending: true });
-  const [search, setSearch] = useState(props.initialSearch ?? "");
+  const { typed: search, onSearch, onSort, sort: asked } = useTableState(props.name);
+  const isKnown = columns.some(({ key }) => key === asked?.key);
+  const [sortKey, isDescending] = asked && isKnown ? [asked.key, asked.isDescending] : [sortedBy, true];
   const [expanded, setExpanded] = useState(initiallyExpanded);
   const definitions = useMemo(
     () =>
@@ -35,7 +35,7 @@ export function LocalTable<Row>({ rows, childrenOf, initiallyExpanded = true, ..
       })),
     [columns],
   );
-  const sorting = useMemo(() => (sort ? [{ id: sort.key, desc: sort.isDescending }] : []), [sort]);
+  const sorting = useMemo(() => (sortKey ? [{ id: sortKey, desc: isDescending }] : []), [sortKey, isDescending]);
   const table = useReactTable({
     data: rows,
     columns: definitions,
@@ -46,7 +46,9 @@ export function LocalTable<Row>({ rows, childrenOf, initiallyExpanded = true, ..
     getColumnCanGlobalFilter: (column) => column.id === columns[0]?.key,
     globalFilterFn: (row) =>
       matches(
-        columns.filter((column) => !column.format && !column.isAction).map(({ key }) => row.original[key]),
+        columns
+          .filter((column) => !column.format && !column.isAction && !column.isExportOnly)
+          .map(({ key }) => row.original[key]),
         search,
       ),
     getSubRows: childrenOf,
@@ -64,21 +66,13 @@ export function LocalTable<Row>({ rows, childrenOf, initiallyExpanded = true, ..
     },
   }));
   const all = table.getSortedRowModel().flatRows;
-  const onExport = () =>
-    downloadCsv(
-      props.name,
-      csvRows(
-        columns,
-        all.map((row) => row.original),
-      ),
-    );
   return (
     <Grid
       {...props}
-      {...{ lines, sort, search, onExport }}
+      {...{ lines, search, onSort, onSearch }}
+      sort={sortKey ? { key: sortKey, isDescending } : undefined}
       totalRows={all.length}
-      onSort={setSort}
-      onSearch={setSearch}
+      allRows={() => all.map((row) => row.original)}
     />
   );
 }

@@ -1,12 +1,11 @@
 import { keepPreviousData, useInfiniteQuery } from "@tanstack/react-query";
-import { useCallback, useMemo, useState } from "react";
+import { useCallback, useMemo } from "react";
 import { get, type Params, type Route, useProfile } from "../api/client";
 import type { Routes } from "../api/generated/replies";
 import { Await } from "../components/Await";
-import { downloadCsv } from "../lib/csv";
-import { useDebounced } from "../lib/hooks";
-import { csvRows, presentIn } from "./columns";
-import { Grid, type Sort, type TableProps } from "./Grid";
+import { presentIn } from "./columns";
+import { Grid, type TableProps } from "./Grid";
+import { useTableState } from "./state";
 
 /** The routes that give a table a page at a time. */
 type PagedRoute = { [R in Route]: Routes[R] extends { data: object[]; total_rows: number } ? R : never }[Route];
@@ -22,12 +21,13 @@ interface Props<R extends PagedRoute> extends TableProps<RowOf<R>> {
 /** A table that the server searches, sorts and pages. */
 export function ServerTable<R extends PagedRoute>({ route, params, pageRows = 300, allRanks, ...props }: Props<R>) {
   const profile = useProfile();
-  const [sort, setSort] = useState<Sort>();
-  const [search, setSearch] = useState(props.initialSearch ?? "");
+  const { search, typed, onSearch, only, onSort, ...asked } = useTableState(props.name, props.isMain);
+  const sort = props.columns.some(({ key }) => key === asked.sort?.key) ? asked.sort : undefined;
   const request = {
     ...profile.params,
     ...params,
-    search: useDebounced(search, 150) || undefined,
+    search: search || undefined,
+    only,
     sort: sort?.key ?? params?.sort,
     order: sort && (sort.isDescending ? "desc" : "asc"),
   };
@@ -47,19 +47,17 @@ export function ServerTable<R extends PagedRoute>({ route, params, pageRows = 30
     if (hasNextPage && !isPlaceholderData) void fetchNextPage({ cancelRefetch: false });
   }, [hasNextPage, isPlaceholderData, fetchNextPage]);
 
-  const columns = presentIn(rows, props.columns);
-  const onExport = async () => downloadCsv(props.name, csvRows(columns, (await fetchPage({})).data));
+  const columns = useMemo(() => presentIn(rows, props.columns), [rows, props.columns]);
+  const allRows = async () => (await fetchPage({})).data;
   return (
     <Await query={query}>
       {({ pages }) => (
         <Grid
           {...props}
-          {...{ columns, lines, search, onNearEnd }}
+          {...{ columns, lines, only, onNearEnd, onSort, onSearch, allRows }}
+          search={typed}
           totalRows={pages[0]?.total_rows ?? 0}
           sort={sort ?? (props.sortedBy && { key: props.sortedBy, isDescending: true })}
-          onSort={setSort}
-          onSearch={setSearch}
-          onExport={() => void onExport()}
         />
       )}
     </Await>

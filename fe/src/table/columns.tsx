@@ -1,8 +1,11 @@
 /** A page's columns come from the server's declarations. The page only says how they look. */
 import type { ReactNode } from "react";
 import type { Rows } from "../api/generated/replies";
-import { Link, Name } from "../components/basics";
+import { Link } from "../components/basics";
+import { Name } from "../components/Name";
 import { ABSENT, bandwidth, bytes, count, decimal, flopRate, type Format, instant, percent, time } from "../lib/format";
+import type { PageState } from "../state/hash";
+import { meanCount } from "../state/selection";
 import DECLARED from "../api/generated/columns.json";
 
 type Key<Row> = keyof Row & string;
@@ -25,6 +28,9 @@ export interface Column<Row> {
   isAction?: boolean;
   /** Left out where no row has a value for it. */
   isOptional?: boolean;
+  isExportOnly?: boolean;
+  /** A sum over the selection, which may be shown per step. */
+  isTotal?: boolean;
 }
 
 export interface Look<Row> {
@@ -43,7 +49,10 @@ interface Declared {
 /** Each column's title and hover text, also for a figure that stands outside a table. */
 export const TERMS = DECLARED;
 
-const NUMBERS: Record<string, { format: Format; unit?: string; width: number }> = {
+const NUMBERS: Record<string, { format: Format; unit?: string; width: number; isTotal?: boolean }> = {
+  total_count: { format: meanCount, width: 62, isTotal: true },
+  total_us: { format: time, unit: "us", width: 84, isTotal: true },
+  total_bytes: { format: bytes, unit: "bytes", width: 84, isTotal: true },
   count: { format: count, width: 62 },
   number: { format: decimal, width: 62 },
   us: { format: time, unit: "us", width: 84 },
@@ -72,7 +81,11 @@ function plainColumn<Row>(key: Key<Row>, { unit, title, hint }: Declared): Colum
   const [number, source] = [NUMBERS[unit], EVENT_SOURCES[unit]];
   const titlePx = PADDING_PX + LETTER_PX * lettersOnTwoLines(title);
   if (number) return { key, title, hint, ...number, width: Math.max(number.width, titlePx) };
-  if (source) return { key, title: "", width: 58, isAction: true, render: (row) => timelineLink(source, row[key]) };
+  if (source || unit === "event") {
+    const eventOf = (row: Row) => (source ? Number(row[key] ?? -1) >= 0 && `${source}:${Number(row[key])}` : row[key]);
+    return { key, title: "", width: 52, isAction: true, render: (row) => timelineLink(eventOf(row)) };
+  }
+  if (key === "input_shape") return { key, title, hint, grow: 3, render: (row) => nameOr(row[key], ABSENT) };
   if (unit === "flag")
     return { key, title, hint, width: titlePx, render: (row) => <span>{row[key] ? "Yes" : "No"}</span> };
   if (unit === "name") return { key, title, hint, grow: 3, render: (row) => nameOr(row[key], ABSENT) };
@@ -88,11 +101,14 @@ function lettersOnTwoLines(title: string): number {
 export const nameOr = (name: unknown, absent: string) =>
   name ? <Name name={String(name)} /> : <span className="muted">{absent}</span>;
 
-const timelineLink = (source: string, row: unknown) =>
-  Number(row ?? -1) >= 0 && (
-    <Link to={{ view: "Trace", event: `${source}:${Number(row)}` }} title="Show the slowest one on the timeline">
-      Trace
+/** `on` names another profile than the page's. */
+export const timelineLink = (event: unknown, on: PageState = {}, text = "Trace") =>
+  typeof event === "string" && event ? (
+    <Link to={{ ...on, view: "Trace", event }} title="Show the slowest one on the timeline">
+      {text}
     </Link>
+  ) : (
+    <></>
   );
 
 /** Without the columns that these rows lack. */
@@ -104,8 +120,13 @@ export function presentIn<Row>(rows: Row[], columns: Column<Row>[]): Column<Row>
   );
 }
 
-export function csvRows<Row>(columns: Column<Row>[], rows: Row[]): unknown[][] {
+/** With `steps`, sums are given per step. */
+export function csvRows<Row>(columns: Column<Row>[], rows: Row[], steps?: number): unknown[][] {
   const exported = columns.filter((column) => !column.isAction);
-  const titles = exported.map(({ title, unit }) => (unit ? `${title} (${unit})` : title));
-  return [titles, ...rows.map((row) => exported.map(({ key }) => row[key]))];
+  const titles = exported.map(
+    ({ title, unit, isTotal }) => title + (isTotal && steps ? " per step" : "") + (unit ? ` (${unit})` : ""),
+  );
+  const cell = (value: unknown, isTotal?: boolean) =>
+    isTotal && steps && typeof value === "number" ? value / steps : value;
+  return [titles, ...rows.map((row) => exported.map(({ key, isTotal }) => cell(row[key], isTotal)))];
 }

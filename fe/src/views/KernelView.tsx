@@ -6,11 +6,13 @@ import { Answer, Card } from "../components/basics";
 import { Segmented } from "../components/controls";
 import { TopChart, TopCount, useTopCount } from "../components/TopChart";
 import { DEVICE_COLOR, PALETTE } from "../lib/colors";
-import { percent, time } from "../lib/format";
+import { percent } from "../lib/format";
 import { shortName } from "../lib/names";
-import { update, useChoice, usePageState } from "../state/url";
+import { useTotals } from "../state/selection";
+import { choose, useChoice, usePageState } from "../state/url";
 import { columnsOf, nameOr, TERMS } from "../table/columns";
 import { ServerTable } from "../table/ServerTable";
+import { NEW_TABLE } from "../table/state";
 
 const GROUPINGS = { Kernel: "Kernel", KernelNameAndOpName: "Kernel, operator and launch" };
 
@@ -27,7 +29,19 @@ const STYLE = {
 export const KERNEL_COLUMNS = columnsOf("KernelRow", { style: STYLE });
 
 const LAUNCH_COLUMNS = columnsOf("KernelLaunchRow", {
-  first: ["name", "operator", "calls", "total_us", "mean_us", "max_us", "min_us", "blocks_per_sm", "occupancy_percent"],
+  first: [
+    "name",
+    "operator",
+    "calls",
+    "total_us",
+    "mean_us",
+    "max_us",
+    "min_us",
+    "blocks_per_sm",
+    "occupancy_percent",
+    "grid",
+    "block",
+  ],
   style: {
     ...STYLE,
     operator: { grow: 2, render: ({ operator }) => nameOr(operator, "no operator") },
@@ -37,25 +51,27 @@ const LAUNCH_COLUMNS = columnsOf("KernelLaunchRow", {
 });
 
 export function KernelView() {
-  const [grouping, setGrouping] = useChoice("group_by", ["Kernel", "KernelNameAndOpName"]);
-  const { search } = usePageState();
-  const query = useRoute("ui/kernels/summary", { limit: useTopCount()[0] }, { keepPrevious: true });
-  const regroup = (choice: typeof grouping) => {
-    setGrouping(choice);
-    update({ search: undefined });
-  };
+  const [grouping] = useChoice("group_by", ["Kernel", "KernelNameAndOpName"]);
+  const { op, op_group, shape } = usePageState();
+  const params = { op_name: op, group_by: op_group, input_shape: shape };
+  const query = useRoute("ui/kernels/summary", { ...params, limit: useTopCount()[0] }, { keepPrevious: true });
+  const regroup = (group_by: string) => choose({ ...NEW_TABLE, group_by });
   const table = {
     name: "kernels",
     sortedBy: "total_us",
-    initialSearch: search,
+    isMain: true,
+    params,
     actions: <Segmented label="Group by" choices={GROUPINGS} value={grouping} onChange={regroup} />,
   } as const;
-  const openLaunches = ({ name }: KernelRow) => update({ group_by: "KernelNameAndOpName", search: name.slice(0, 400) });
+  const openLaunches = ({ name }: KernelRow) => choose({ ...NEW_TABLE, group_by: "KernelNameAndOpName", only: name });
   return (
     <Await query={query}>
       {(summary) => (
         <>
-          <Leader ranking={summary.ranking} />
+          <Leader
+            ranking={summary.ranking}
+            caller={op && (shape ? `${op} on ${shortName(shape).slice(0, 200)}` : op)}
+          />
           <div className="wide-narrow">
             <Card title="Kernel time" hint="The sum of each kernel's runs, on all streams." actions={<TopCount />}>
               <TopChart ranking={summary.ranking} color={DEVICE_COLOR} hasShares />
@@ -68,19 +84,14 @@ export function KernelView() {
           >
             {grouping === "Kernel" ? (
               <ServerTable
-                key={`by name ${search}`}
+                key="by name"
                 {...table}
-                route="ui/tables/kernels"
+                route="ui/kernels/by-name"
                 columns={KERNEL_COLUMNS}
                 onOpen={openLaunches}
               />
             ) : (
-              <ServerTable
-                key={`by launch ${search}`}
-                {...table}
-                route="ui/tables/kernels-by-launch"
-                columns={LAUNCH_COLUMNS}
-              />
+              <ServerTable key="by launch" {...table} route="ui/kernels/by-launch" columns={LAUNCH_COLUMNS} />
             )}
           </Card>
         </>
@@ -103,13 +114,36 @@ function TensorCoreCard({ summary: { ranking, tensor_core_us } }: { summary: Ker
   );
 }
 
-function Leader({ ranking: { entries, total_us } }: { ranking: Ranking }) {
+function Leader({ ranking: { entries, total_us }, caller }: { ranking: Ranking; caller?: string }) {
+  const { time, aStep } = useTotals();
   const [first] = entries;
-  if (!first) return <Answer>No kernel ran in this selection.</Answer>;
+  const showAll = caller && (
+    <button onClick={() => choose({ op: undefined, op_group: undefined, shape: undefined })}>Show all kernels</button>
+  );
+  if (!first)
+    return (
+      <Answer>
+        No kernel ran{" "}
+        {caller && (
+          <>
+            for <b>{caller}</b>
+          </>
+        )}{" "}
+        in this selection. {showAll}
+      </Answer>
+    );
   return (
     <Answer>
-      Kernels run for {time(total_us)} in all. <b title={first.name}>{shortName(first.name)}</b> takes the most:{" "}
-      {time(first.time_us)}, or {percent((100 * first.time_us) / total_us)}.
+      {caller ? (
+        <>
+          The kernels and copies of <b>{caller}</b>
+        </>
+      ) : (
+        "Kernels"
+      )}{" "}
+      run for {time(total_us)}
+      {aStep || " in all"}. <b title={first.name}>{shortName(first.name)}</b> takes the most: {time(first.time_us)}, or{" "}
+      {percent((100 * first.time_us) / total_us)}. {showAll}
     </Answer>
   );
 }

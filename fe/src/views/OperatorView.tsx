@@ -7,10 +7,13 @@ import { Segmented } from "../components/controls";
 import { firstOwnFrame, Stack } from "../components/Stack";
 import { TopChart, TopCount, useTopCount } from "../components/TopChart";
 import { DEVICE_COLOR, HOST_COLOR } from "../lib/colors";
-import { percent, plural, time } from "../lib/format";
-import { update, useChoice, usePageState } from "../state/url";
+import { percent } from "../lib/format";
+import { shortName } from "../lib/names";
+import { useSelection, useTotals } from "../state/selection";
+import { choose, useChoice, usePageState } from "../state/url";
 import { columnsOf, TERMS } from "../table/columns";
 import { ServerTable } from "../table/ServerTable";
+import { NEW_TABLE } from "../table/state";
 
 const GROUPINGS = {
   Operation: "Operator",
@@ -40,13 +43,13 @@ export const operatorColumns = (hasDevice: boolean) =>
 
 export function OperatorView() {
   const [grouping] = useChoice("group_by", ["Operation", "OperationAndInputShape", "Annotation"]);
-  const { op, shape, search } = usePageState();
+  const { op, shape } = usePageState();
   const charts = useRoute(
     "ui/operators/rankings",
     { group_by: grouping, limit: useTopCount()[0] },
     { keepPrevious: true },
   );
-  const regroup = (group_by: string) => update({ group_by, op: undefined, shape: undefined });
+  const regroup = (group_by: string) => choose({ ...NEW_TABLE, group_by, op: undefined, shape: undefined });
   return (
     <Await query={charts}>
       {(reply) => {
@@ -92,19 +95,12 @@ export function OperatorView() {
                   ({ key }) => key !== "input_shape" || grouping === "OperationAndInputShape",
                 )}
                 sortedBy={`${side}_${measure}_us`}
-                initialSearch={search}
-                onOpen={(row) => update({ op: row.name, shape: row.input_shape })}
+                isMain
+                onOpen={(row) => choose({ op: row.name, shape: row.input_shape })}
                 isOpen={(row) => row.name === op && row.input_shape === shape}
               />
             </Card>
-            {op && (
-              <CallStacks
-                grouping={grouping}
-                name={op}
-                shape={shape}
-                hasKernels={side === "device" && grouping !== "Annotation"}
-              />
-            )}
+            {op && <CallStacks grouping={grouping} name={op} shape={shape} hasKernels={side === "device"} />}
           </>
         );
       }}
@@ -113,11 +109,15 @@ export function OperatorView() {
 }
 
 function Leader({ ranking, what, hasShare }: { ranking: Ranking | null; what: string; hasShare: boolean }) {
+  const { time, aStep } = useTotals();
   const first = ranking?.entries[0];
   if (!ranking || !first) return <Answer>Nothing in this selection has any {what}.</Answer>;
   return (
     <Answer>
-      <b>{first.name}</b> has the most {what}: {time(first.time_us)}
+      <b>{first.name}</b>
+      {first.input_shape && ` on ${shortName(first.input_shape).slice(0, 200)}`} has the most {what}:{" "}
+      {time(first.time_us)}
+      {aStep}
       {hasShare && `, or ${percent((100 * first.time_us) / ranking.total_us)} of that of all operators`}.
     </Answer>
   );
@@ -128,14 +128,16 @@ const STACKS_SHOWN = 50;
 function CallStacks(props: { grouping: string; name: string; shape?: string; hasKernels: boolean }) {
   const params = { group_by: props.grouping, op_name: props.name, input_shape: props.shape, limit: STACKS_SHOWN };
   const query = useRoute("ui/operators/stacks", params);
+  const { time, plural } = useTotals();
+  const hasStacks = useSelection().data?.has_stacks;
   const anchor = useRef<HTMLDivElement>(null);
   useEffect(() => void anchor.current?.scrollIntoView({ block: "nearest" }), [query.data]);
   const actions = (
     <>
       {props.hasKernels && (
-        <Link to={{ view: "Kernel", group_by: "KernelNameAndOpName", search: props.name }}>Its kernels →</Link>
+        <Link to={{ view: "Kernel", op: props.name, op_group: props.grouping, shape: props.shape }}>Its kernels →</Link>
       )}
-      <button onClick={() => update({ op: undefined, shape: undefined })}>Close</button>
+      <button onClick={() => choose({ op: undefined, shape: undefined })}>Close</button>
     </>
   );
   return (
@@ -146,8 +148,13 @@ function CallStacks(props: { grouping: string; name: string; shape?: string; has
             <div ref={anchor} style={{ scrollMarginBottom: 160 }} />
             {!data.length && (
               <p className="muted">
-                None were recorded. Profile with <code>with_stack=True</code>. On a GPU, backward operators have no
-                Python stack.
+                {hasStacks ? (
+                  "No call in this selection has one. On a GPU, backward operators have no Python stack."
+                ) : (
+                  <>
+                    None were recorded. Profile with <code>with_stack=True</code>.
+                  </>
+                )}
               </p>
             )}
             {data.map((row, index) => {

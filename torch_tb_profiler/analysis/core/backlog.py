@@ -33,7 +33,11 @@ def caught_up_at(trace: Trace, is_own: Mask, start: int) -> int:
     launched = take(trace.host.start, device.anchor, start)
     is_earlier = (launched < start) | (device.lacks_launch & ~is_own)
     recorded_until = device.end.max(initial=start, where=is_earlier & (device.end <= device.start[first]))
-    return max(int(recorded_until), _unexplained_wait_end(trace, first))
+    # A stray event after a long pause is no backlog, unless the step's own work had to wait for it.
+    is_before = device.start < recorded_until
+    busy_ns = union(device.start[is_before].clip(start), device.end[is_before].clip(start, recorded_until)).total
+    is_behind = 2 * busy_ns >= recorded_until - start or launched[first] + _LEAST_WAIT_NS <= recorded_until
+    return max(int(recorded_until) if is_behind else start, _unexplained_wait_end(trace, first))
 
 
 def _unexplained_wait_end(trace: Trace, first: int) -> int:
@@ -41,8 +45,8 @@ def _unexplained_wait_end(trace: Trace, first: int) -> int:
     host, device = trace.host, trace.device
     launch, started = device.launch[first], int(device.start[first])
     is_first_of_stream = first == 0 or device.track[first - 1] != device.track[first]
-    is_in_doubt = (trace.doubts.start < started).any()
-    if launch == NONE or not is_first_of_stream or is_in_doubt:
+    # The wait may be for a kernel that was launched in the recording, and lost.
+    if launch == NONE or not is_first_of_stream or (trace.doubts.start <= host.start[launch]).any():
         return 0
     # A call that blocks waits for the stream itself. Any other may be slow because it loads its kernel.
     is_blocking = host.is_blocking[launch] and not trace.tagged(Tag.SETUP)[host.duration() > _LEAST_WAIT_NS].any()

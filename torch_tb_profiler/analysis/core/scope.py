@@ -8,7 +8,7 @@ import numpy as np
 from torch_tb_profiler.analysis.core.intervals import Intervals
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.steps import Steps, find_steps
-from torch_tb_profiler.arrays import NONE, Ints, Mask, lookup, ratio, take
+from torch_tb_profiler.arrays import NONE, Ints, Mask, lookup, take
 from torch_tb_profiler.errors import NotFoundError, UsageError
 from torch_tb_profiler.trace.meanings import DeviceKind
 from torch_tb_profiler.trace.model import Trace
@@ -78,14 +78,6 @@ class Scope:
     def end(self) -> int:
         return int(self.steps.end[-1])
 
-    @cached_property
-    def step_count(self) -> float:
-        """For figures per step. One that the window cuts counts in part, but the whole never as less than one."""
-        if not (self.selection.has_window and self.steps.are_marked):
-            return len(self.steps)
-        whole = find_steps(self.trace, self.selection.step_marker)
-        return max(1, float(ratio(self.steps.duration, whole.duration[lookup(whole.rows, self.steps.rows)], 1).sum()))
-
     @property
     def step_time(self) -> Intervals:
         return Intervals(self.steps.start, self.steps.end)
@@ -96,11 +88,16 @@ class Scope:
         return is_held & (self.left_out.at_host_time(time) == NONE) if self.left_out else is_held
 
     def in_steps(self) -> "Scope":
-        """Without what was recorded before and after the steps, for figures that are given per step."""
-        is_everything = not self.steps.are_marked and not self.steps.behind_ns
-        if self.selection.has_steps or self.selection.has_window or is_everything:
+        """For figures per step: only whole steps. A window that holds none is one piece, which is not a step."""
+        if self.selection.has_window:
+            return _whole_steps(self)
+        if self.selection.has_steps or not (self.steps.are_marked or self.steps.behind_ns):
             return self
         return select(self.trace, replace(self.selection, first_step=self.steps.names[0]))
+
+    def timed(self) -> "Scope":
+        """For figures that are shares of `step_time`: without the events that lie outside it."""
+        return self if self.selection.has_window else self.in_steps()
 
     def without_steps(self, indices: Ints) -> "Scope":
         """Some must remain."""
@@ -118,6 +115,17 @@ def select(trace: Trace, selection: Selection) -> Scope:
     if selection.has_window:
         steps = _clipped(steps, selection.start_ns or 0, trace.end_ns if selection.end_ns is None else selection.end_ns)
     return Scope(trace, selection, steps)
+
+
+@memoised
+def _whole_steps(scope: Scope) -> Scope:
+    every, pieces = find_steps(scope.trace, scope.selection.step_marker), scope.steps
+    if not pieces.are_marked:
+        return scope
+    whole = pieces[np.flatnonzero(pieces.duration == every.duration[lookup(every.rows, pieces.rows)])]
+    if not len(whole):
+        return replace(scope, steps=_piece(scope.start, scope.end))
+    return select(scope.trace, Selection(whole.names[0], whole.names[-1], step_marker=scope.selection.step_marker))
 
 
 def step_range(names: list[str], selection: Selection) -> slice:
@@ -140,5 +148,9 @@ def _clipped(steps: Steps, start_ns: int, end_ns: int) -> Steps:
     steps = steps[np.flatnonzero((steps.start < end_ns) & (start_ns < steps.end))]
     if len(steps):
         return replace(steps, start=steps.start.clip(start_ns), end=steps.end.clip(max=end_ns))
+    return _piece(start_ns, end_ns)
+
+
+def _piece(start_ns: int, end_ns: int) -> Steps:
     start, end = np.array([start_ns]), np.array([end_ns])
     return Steps(["window"], start, end, start, end, np.array([NONE]))

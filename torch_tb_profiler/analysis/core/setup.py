@@ -49,7 +49,7 @@ def setup_of(trace: Trace) -> Setup:
         pins_its_uploads=bool(uploads_bytes[HostMemory.PINNED] > uploads_bytes[HostMemory.PAGEABLE]),
         replays_graphs=has(Tag.GRAPH_LAUNCH),
         is_compiled=has(Tag.COMPILED_REGION),
-        has_unfused_optimizer=has(Tag.OPTIMIZER) and not has(Tag.FUSED_OPTIMIZER),
+        has_unfused_optimizer=has(Tag.FUSABLE_OPTIMIZER) and not has(Tag.FUSED_OPTIMIZER),
         has_16_bit_kernels=bool((device.uses_tensor_cores & (device.named_precision != NamedPrecision.FP32)).any()),
         has_expandable_segments=has(Tag.EXPANDABLE_SEGMENTS),
         checkpoints_activations=has(Tag.CHECKPOINTING),

@@ -1,16 +1,35 @@
 """Which steps show the device as it really worked."""
 
+from enum import Enum
+
 import numpy as np
 
 from torch_tb_profiler.analysis.core.intervals import Intervals, union
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.steps import Steps
+from torch_tb_profiler.analysis.core.variation import usual
 from torch_tb_profiler.arrays import Mask
 from torch_tb_profiler.trace.meanings import Doubt
 from torch_tb_profiler.trace.model import Trace
 
 _DOUBTFUL_SHARE = 0.05
+
+
+class Sees(Enum):
+    """Which of the selected steps a figure per step is about."""
+
+    ALL = "all"
+    SOUND = "sound"
+    USUAL = "usual"
+    """The sound ones, less the rare slow ones."""
+
+    def steps_of(self, scope: Scope) -> Scope | None:
+        """None if no step is sound."""
+        if self is Sees.ALL:
+            return scope.in_steps()
+        steps = sound(scope.in_steps())
+        return usual(steps) if steps and self is Sees.USUAL else steps
 
 
 def in_doubt(trace: Trace, *kinds: Doubt) -> Intervals:

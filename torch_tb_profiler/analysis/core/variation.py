@@ -38,12 +38,8 @@ def step_noise_ns(duration: Array) -> float:
 @memoised
 def slow_steps(scope: Scope) -> Ints:
     steps = scope.steps
-    # A server's steps differ by design, and the steps at a window's edges are cut.
-    if (
-        len(steps) <= FEWEST_STEPS
-        or scope.selection.has_window
-        or scope.trace.tagged(Tag.SERVING_STEP)[steps.rows].any()
-    ):
+    # A server's steps differ by design.
+    if len(steps) <= FEWEST_STEPS or scope.trace.tagged(Tag.SERVING_STEP)[steps.rows].any():
         return np.zeros(0, np.int64)
     median_ns = float(np.median(steps.duration))
     least_ns = max((_SLOWER - 1) * median_ns, _DEVIATIONS * _deviation_ns(steps.duration), _LEAST_EXTRA_NS)

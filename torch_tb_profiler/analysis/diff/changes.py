@@ -1,24 +1,17 @@
-"""What changed per step between two profiles, by role, module, operator or kernel."""
+"""What changed per step between two profiles, and what explains it."""
 
 from dataclasses import dataclass
-from enum import Enum
 
 import numpy as np
 
-from torch_tb_profiler.analysis.core.roles import breakdown
+from torch_tb_profiler.analysis.core.roles import Role
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.variation import FEWEST_STEPS, step_noise_ns, usual
-from torch_tb_profiler.analysis.gpu.kernels import kernel_stats
-from torch_tb_profiler.analysis.host.modules import module_tag, module_tree
-from torch_tb_profiler.analysis.host.operators import Grouping, operator_stats
-from torch_tb_profiler.arrays import Array, Floats, Groups, Mask
+from torch_tb_profiler.analysis.diff.per_step import Subject, named_times
+from torch_tb_profiler.arrays import NONE, Floats, Ints, Mask
 
-
-class Subject(Enum):
-    ROLE = "role"
-    MODULE = "module"
-    OPERATOR = "operator"
-    KERNEL = "kernel"
+_EXPLAINS = 0.25
+"""The share of the step's change from which a name is part of the answer."""
 
 
 @dataclass(frozen=True)
@@ -31,47 +24,71 @@ class Changes:
     host_ns: Floats
     device_ns: Floats
 
+    slowest: Ints
+
+    @property
+    def host_change_ns(self) -> Floats:
+        return np.diff(self.host_ns, axis=0).ravel()
+
+    @property
+    def device_change_ns(self) -> Floats:
+        return np.diff(self.device_ns, axis=0).ravel()
+
+    @property
+    def is_on_device(self) -> Mask:
+        return np.abs(self.device_change_ns) > np.abs(self.host_change_ns)
+
     @property
     def change_ns(self) -> Floats:
         """On the host or on the device, whichever is the greater."""
-        host_ns, device_ns = self.host_ns[1] - self.host_ns[0], self.device_ns[1] - self.device_ns[0]
-        change_ns: Floats = np.where(np.abs(device_ns) > np.abs(host_ns), device_ns, host_ns)
-        return change_ns
+        return np.where(self.is_on_device, self.device_change_ns, self.host_change_ns)
 
 
 def changes(base: Scope, new: Scope, subject: Subject) -> Changes:
-    sides = [_per_step(usual(scope.in_steps()), subject) for scope in (base, new)]
-    names = sorted(sides[0].keys() | sides[1].keys())
-    figures = np.array([[side.get(name, [0, 0, 0]) for name in names] for side in sides], float).reshape(2, -1, 3)
-    is_present = np.array([[name in side for name in names] for side in sides], bool)
-    return Changes(names, is_present, figures[..., 0], figures[..., 1], figures[..., 2])
-
-
-def _per_step(scope: Scope, subject: Subject) -> dict[str, list[float]]:
-    """Calls, host time and device time. Times are self times, so that the one that changed stands out."""
-    trace = scope.trace
-    figures: list[Array]
-    if subject is Subject.ROLE:
-        return {
-            role.value: [0, time_ns.sum() / scope.step_count, 0] for role, time_ns in breakdown(scope).role_ns.items()
-        }
-    if subject is Subject.KERNEL:
-        kernels = kernel_stats(scope, by_launch=False)
-        names, figures = trace.device.name[kernels.slowest], [kernels.calls, 0 * kernels.calls, kernels.total_ns]
-    elif subject is Subject.OPERATOR:
-        stats = operator_stats(scope, Grouping.NAME)
-        names, figures = trace.host.name[stats.slowest], [stats.calls, stats.host_self_ns, stats.device_self_ns]
-    else:
-        tree = module_tree(scope, module_tag(trace))
-        by_name = Groups(trace.host.name[tree.first])
-        host_ns, device_ns = (
-            tree.host_own_ns + tree.backward_host_own_ns,
-            tree.device_own_ns + tree.backward_device_own_ns,
+    scopes = [usual(scope.in_steps()) for scope in (base, new)]
+    sides = [named_times(scope, subject) for scope in scopes]
+    names = sorted({*sides[0].names, *sides[1].names})
+    position = {name: index for index, name in enumerate(names)}
+    calls, host_ns, device_ns = np.zeros((3, 2, len(names)))
+    is_present, slowest = np.zeros((2, len(names)), bool), np.full((2, len(names)), NONE)
+    for side, (scope, times) in enumerate(zip(scopes, sides, strict=True)):
+        at = side, np.array([position[name] for name in times.names], int)
+        calls[at], host_ns[at], device_ns[at] = np.array([times.calls, times.host_ns, times.device_ns]) / len(
+            scope.steps
         )
-        names = trace.host.name[tree.first[by_name.first]]
-        figures = [by_name.sum(values) for values in (tree.calls, host_ns, device_ns)]
-    texts = (trace.bare_name(name) for name in names.tolist())
-    return dict(zip(texts, (np.column_stack(figures) / scope.step_count).tolist(), strict=True))
+        is_present[at], slowest[at] = True, times.slowest
+    return Changes(names, is_present, calls, host_ns, device_ns, slowest)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    subject: Subject
+    name: str
+    change_ns: float
+    is_on_device: bool
+
+
+def explanations(base: Scope, new: Scope) -> list[Explanation]:
+    """The role that accounts for most of the step's change and, for each other subject, the name that does.
+
+    Host time explains nothing while the step waits for the device, and the other way round. So the role picks the side.
+    """
+    step_ns, roles = step_change(base, new).change_ns, changes(base, new, Subject.ROLE)
+    leader = int((roles.host_change_ns * np.sign(step_ns)).argmax())
+    role, role_ns = Role(roles.names[leader]), float(roles.host_change_ns[leader])
+    if role_ns * step_ns <= 0:
+        return []
+    has_device_work = len(base.trace.device) > 0
+    is_on_device = has_device_work and role in (Role.KERNEL, Role.MEMCPY, Role.MEMSET, Role.COMMUNICATION)
+    found = []
+    for subject in Subject:
+        if subject is not Subject.ROLE and (of_subject := changes(base, new, subject)).names:
+            change_ns = of_subject.device_change_ns if is_on_device else of_subject.host_change_ns
+            best = int((change_ns / step_ns).argmax())
+            if change_ns[best] / step_ns >= _EXPLAINS:
+                found.append(Explanation(subject, of_subject.names[best], float(change_ns[best]), is_on_device))
+    found.sort(key=lambda explanation: -abs(explanation.change_ns))
+    return [Explanation(Subject.ROLE, role.value, role_ns, is_on_device), *found]
 
 
 @dataclass(frozen=True)
@@ -102,7 +119,7 @@ class StepChange:
 
 
 def step_change(base: Scope, new: Scope) -> StepChange:
-    sides = [scope.steps.duration for scope in (base, new)]
+    sides = [scope.in_steps().steps.duration for scope in (base, new)]
     base_ns, new_ns = (float(np.median(side)) for side in sides)
     noise_ns = max(map(step_noise_ns, sides)) if min(map(len, sides)) >= FEWEST_STEPS else None
-    return StepChange(base_ns, new_ns, len(base.steps), len(new.steps), noise_ns)
+    return StepChange(base_ns, new_ns, len(sides[0]), len(sides[1]), noise_ns)

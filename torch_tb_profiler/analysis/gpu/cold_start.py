@@ -27,13 +27,14 @@ def cold_calls(trace: Trace) -> HostRows:
         return trace.names_tagged(tags)[host.name[slow]]
 
     first_launches = device.launch[Groups(device.name).argmax(-device.start)]
-    is_cold = tagged(Tag.SETUP) | (tagged(Tag.KERNEL_LAUNCH) & np.isin(slow, first_launches))
-    # Libraries start the runtime with a `cudaFree(0)`.
+    steps = find_steps(trace, None)
+    step, name = steps.at_host_time(host.start[slow]), host.name[slow]
+    # What is slow in several steps is paid again and again.
+    by_name = Groups(name)
+    recurs = (by_name.max(step) > by_name.min(step).clip(0))[by_name.of_row]
+    is_cold = (tagged(Tag.SETUP) & ~recurs) | (tagged(Tag.KERNEL_LAUNCH) & np.isin(slow, first_launches))
+    # Whichever call comes first starts the runtime, or a library. That is often a `cudaFree(0)`.
     is_cold |= (
-        tagged(Tag.ALLOCATOR)
-        & (idle_ns >= _STARTING_RUNTIME_NS)
-        & (host.end[slow] <= device.start.min(initial=trace.end_ns))
+        ~host.is_blocking[slow] & ~recurs & (idle_ns >= _STARTING_RUNTIME_NS) & (host.start[slow] < steps.host_end[0])
     )
-    # Other slow allocations may recur in every step, so they count only in a step that has such a call.
-    step = find_steps(trace, None).at_host_time(host.start[slow])
-    return np.compress(is_cold | (tagged(Tag.ALLOCATOR) & np.isin(step, step[is_cold])), slow)
+    return np.compress(is_cold | (tagged(Tag.ALLOCATOR) & ~recurs & np.isin(step, step[is_cold])), slow)

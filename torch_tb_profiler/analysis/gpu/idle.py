@@ -19,9 +19,10 @@ from torch_tb_profiler.analysis.host.operators import device_time
 from torch_tb_profiler.analysis.host.places import Place, is_annotated_place, places
 from torch_tb_profiler.analysis.host.stacks import is_user_frame
 from torch_tb_profiler.analysis.ranks.collectives import is_waiting
+from torch_tb_profiler.analysis.timeline.events import EventSource
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, sum_by, take
 from torch_tb_profiler.trace.meanings import Doubt, HostKind, Tag
-from torch_tb_profiler.trace.model import Trace, Tree
+from torch_tb_profiler.trace.model import Trace
 from torch_tb_profiler.trace.trees import nearest
 
 # An operator that launches nothing and takes longer than this is computing, not just making a view.
@@ -140,6 +141,9 @@ class IdlePlaces:
     names: list[str]
     time_ns: Ints
     """By place and cause, with the causes in the order of `Idle.by_cause`."""
+    source: EventSource
+    event: Ints
+    """Its call with the most idle time, or NONE."""
 
 
 @memoised
@@ -148,20 +152,25 @@ def idle_places(scope: Scope, device: int, place: Place) -> IdlePlaces:
     trace, found = scope.trace, idle(scope, device)
     if place is Place.ANNOTATION:
         host = trace.host
-        return _innermost(trace, found, host, host.nest_start, host.nest_end, is_annotated_place(trace))
+        return _innermost(trace, found, EventSource.HOST, host.nest_start, host.nest_end, is_annotated_place(trace))
     if len(frames := trace.frames):
-        return _innermost(trace, found, frames, frames.start, frames.end, is_user_frame(trace))
+        return _innermost(trace, found, EventSource.FRAMES, frames.start, frames.end, is_user_frame(trace))
     # Old traces have a stack per operator instead, so a gap goes to the operator that ends it.
     parts = list(found.by_cause.values())
     ends = np.concatenate([found.gaps.end[:0], *(part.end for part in parts)])
-    texts, ids = places(trace, place, take(trace.device.operator, _next_events(trace, device, ends)))
+    starts = np.concatenate([found.gaps.end[:0], *(part.start for part in parts)])
+    operators = take(trace.device.operator, _next_events(trace, device, ends))
+    texts, ids = places(trace, place, operators)
+    event, by_place = np.full(len(texts), NONE), Groups(ids)
+    event[ids[by_place.first]] = operators[by_place.argmax(ends - starts)]
     time_ns = np.zeros((len(texts), len(parts)), np.int64)
     for index, own in enumerate(np.split(ids, np.cumsum([len(part) for part in parts]))[:-1]):
         time_ns[:, index] = sum_by(own, parts[index].end - parts[index].start, len(texts))
-    return IdlePlaces(texts, time_ns)
+    return IdlePlaces(texts, time_ns, EventSource.HOST, event)
 
 
-def _innermost(trace: Trace, found: Idle, tree: Tree, start: Ints, end: Ints, is_place: Mask) -> IdlePlaces:
+def _innermost(trace: Trace, found: Idle, source: EventSource, start: Ints, end: Ints, is_place: Mask) -> IdlePlaces:
+    tree = trace.host if source is EventSource.HOST else trace.frames
     is_place = is_place & (tree.track == _main_track(trace))
     rows = np.flatnonzero(is_place)
     outer = take(np.cumsum(is_place) - 1, take(nearest(tree.parent, is_place), tree.parent[rows]))
@@ -171,7 +180,9 @@ def _innermost(trace: Trace, found: Idle, tree: Tree, start: Ints, end: Ints, is
         inside_ns = time.within(start[rows], end[rows])
         time_ns[1:, index] = by_name.sum(inside_ns - sum_by(outer, inside_ns, len(rows)))
         time_ns[0, index] = time.total - time_ns[1:, index].sum()
-    return IdlePlaces(["", *(trace.names[name] for name in tree.name[rows[by_name.first]].tolist())], time_ns)
+    names = ["", *(trace.names[name] for name in tree.name[rows[by_name.first]].tolist())]
+    worst = rows[by_name.argmax(found.gaps.within(start[rows], end[rows]))]
+    return IdlePlaces(names, time_ns, source, np.append(NONE, worst))
 
 
 @memoised

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.gpu.utilization import blocks_per_sm, occupancy_percent
+from torch_tb_profiler.analysis.host.operators import Caller, device_work_of
 from torch_tb_profiler.arrays import Floats, Groups, Interner, Ints, take
 from torch_tb_profiler.trace.model import Trace
 
@@ -25,9 +26,13 @@ class KernelStats:
 
 
 @memoised
-def kernel_stats(scope: Scope, by_launch: bool) -> KernelStats:
-    """By name or, `by_launch`, also by operator, grid, block, registers and shared memory."""
-    trace, device, rows = scope.trace, scope.trace.device, scope.kernels
+def kernel_stats(scope: Scope, by_launch: bool, caller: Caller | None = None) -> KernelStats:
+    """By name or, `by_launch`, also by operator, grid, block, registers and shared memory.
+
+    For a `caller`, its copies and fills count too, so that the sum is its device total.
+    """
+    trace, device = scope.trace, scope.trace.device
+    rows = device_work_of(scope, caller) if caller else scope.kernels
     keys = [device.name[rows]]
     if by_launch:
         keys += [take(trace.host.name, device.operator[rows]), geometry_ids(trace)[device.config[rows]]]

@@ -1,4 +1,4 @@
-"""How busy each GPU is, from the first selected step's start to the last one's end."""
+"""How busy each GPU is, in the selected steps."""
 
 from dataclasses import dataclass, replace
 
@@ -8,6 +8,7 @@ from torch_tb_profiler.analysis.core.intervals import StepFunction, stacked
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.steps import Steps
 from torch_tb_profiler.arrays import Floats, Ints, rows_by
 from torch_tb_profiler.trace.meanings import Accelerator, DeviceKind
 from torch_tb_profiler.trace.model import DeviceProperties, DeviceRows, Trace
@@ -84,25 +85,28 @@ def counters(trace: Trace) -> dict[int, GpuCounters]:
 
 @memoised
 def gpu_summaries(scope: Scope) -> list[GpuSummary]:
-    return [_summary(scope, device) for device in events_by_device(scope.trace)]
+    return [_summary(scope.timed(), device) for device in events_by_device(scope.trace)]
 
 
 def _summary(scope: Scope, device: int) -> GpuSummary:
     trace, kernels = scope.trace, _kernels(scope.trace, device)
-    window = np.array([scope.start]), np.array([scope.end])
     over_time = counters(trace)[device]
-    inside_ns = (trace.device.end[kernels].clip(max=scope.end) - trace.device.start[kernels].clip(scope.start)).clip(0)
+    inside_ns = scope.step_time.within(trace.device.start[kernels], trace.device.end[kernels])
     # Only NVIDIA's and AMD's kernel names say whether they use matrix units.
     selected = kernels[scope.has_device[kernels] & (trace.accelerator not in (Accelerator.INTEL, Accelerator.OTHER))]
     return GpuSummary(
         device=properties(trace, device),
-        utilization=float(over_time.utilization.mean(*window)[0]),
-        sm_efficiency=float(over_time.sm_efficiency.mean(*window)[0]) if over_time.sm_efficiency else None,
+        utilization=_mean_in(scope.steps, over_time.utilization),
+        sm_efficiency=_mean_in(scope.steps, over_time.sm_efficiency) if over_time.sm_efficiency else None,
         occupancy=_weighted_mean(occupancy_percent(trace, kernels) / 100, inside_ns),
         tensor_core_share=_weighted_mean(
             trace.device.uses_tensor_cores[selected].astype(float), trace.device.duration(selected)
         ),
     )
+
+
+def _mean_in(steps: Steps, counter: StepFunction) -> float:
+    return float(np.average(counter.mean(steps.start, steps.end), weights=steps.duration))
 
 
 def _weighted_mean(values: Floats, weights: Ints) -> float | None:

@@ -1,23 +1,24 @@
 """Flame graphs: calls merged by their path, with their time inside the selection."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
 from torch_tb_profiler.analysis.core.memo import memoised
-from torch_tb_profiler.analysis.core.paths import ROOT, merged, path_ids
+from torch_tb_profiler.analysis.core.paths import ROOT, merged, path_ids, sum_down
 from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.host.modules import module_tag
 from torch_tb_profiler.arrays import NONE, Ints, Mask, sum_by, take
 from torch_tb_profiler.trace.meanings import HostKind, Tag
-from torch_tb_profiler.trace.model import Tree
+from torch_tb_profiler.trace.model import Trace, Tree
 from torch_tb_profiler.trace.trees import nearest, outermost, subtree_sums
 
 
 class Stacks(Enum):
     MODULES = "modules"
-    """Annotations, modules and operators."""
+    """Annotations, modules and operators. Backward work stands under its module."""
     PYTHON = "python"
     """Python frames, and the operators that they call."""
     HOOKS = "hooks"
@@ -53,7 +54,9 @@ def flame(scope: Scope, stacks: Stacks, by_device: bool) -> Flame:
         is_shown = np.isin(host.kind, kinds) | trace.tagged(Tag.GRAPH_LAUNCH)
         if stacks is Stacks.HOOKS:
             is_shown = trace.tagged(Tag.LIGHTNING_HOOK | Tag.LIGHTNING_MODULE)
-        parts = [_calls(host, is_shown, path_ids(host, is_shown), host_ns)]
+            parts = [_calls(host, is_shown, path_ids(host, is_shown), host_ns)]
+        else:
+            parts = [_with_backward_under_modules(trace, is_shown, host_ns)]
     name, path, parent_path, time_ns = map(np.concatenate, zip(*parts, strict=True))
     tree = merged(path, parent_path)
     total_ns = tree.calls.sum(time_ns)
@@ -73,6 +76,21 @@ def _inside(scope: Scope, start: Ints, end: Ints) -> Ints:
 def _calls(tree: Tree, is_shown: Mask, path: Ints, time_ns: Ints) -> _Calls:
     rows = np.flatnonzero(is_shown & (time_ns > 0))
     return _Calls(tree.name[rows], path[rows], take(path, tree.parent[rows], ROOT), time_ns[rows])
+
+
+def _with_backward_under_modules(trace: Trace, is_shown: Mask, time_ns: Ints) -> _Calls:
+    """Each autograd node moves, with its time, below the module that ran its forward operator."""
+    host, path = trace.host, path_ids(trace.host, is_shown)
+    is_node = outermost(host, host.forward != NONE)
+    module = take(nearest(host.parent, trace.tagged(module_tag(trace))), host.forward)
+    # A module that checkpointing runs again lies inside a node itself.
+    moved = np.flatnonzero(is_node & (module != NONE) & (take(nearest(host.parent, is_node), module) == NONE))
+    old_parent, new_parent = host.parent[moved], module[moved]
+    path = path + sum_down(host, moved, path[new_parent] - take(path, old_parent, ROOT))
+    gained_ns = sum_by(new_parent, time_ns[moved], len(host)) - sum_by(old_parent, time_ns[moved], len(host))
+    parent = host.parent.copy()
+    parent[moved] = new_parent
+    return _calls(replace(host, parent=parent), is_shown, path, time_ns + subtree_sums(host, gained_ns))
 
 
 def _python_calls(scope: Scope, host_ns: Ints, by_device: bool) -> list[_Calls]:

@@ -10,11 +10,12 @@ from enum import Enum
 import numpy as np
 
 from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.paths import sum_down
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, running_sum, sum_by, take
 from torch_tb_profiler.trace.inputs import shapes_text
 from torch_tb_profiler.trace.meanings import HostKind, Tag
-from torch_tb_profiler.trace.model import Trace
+from torch_tb_profiler.trace.model import DeviceRows, HostEvents, HostRows, Trace
 from torch_tb_profiler.trace.trees import subtree_sums
 
 
@@ -114,7 +115,8 @@ def operator_stats(scope: Scope, grouping: Grouping) -> OperatorStats:
 def summed(trace: Trace, rows: Ints, groups: Groups) -> OperatorStats:
     host, on_device, on_tensor_cores = trace.host, device_time(trace), tensor_core_time(trace)
     host_ns, device_ns = host.duration(rows), on_device.total_ns(rows)
-    device_total_ns = groups.sum(device_ns)
+    is_outer = _is_outermost_of_group(host, rows, groups)
+    device_total_ns = groups.sum(device_ns * is_outer)
     return OperatorStats(
         slowest=rows[groups.argmax(np.where(device_total_ns[groups.of_row] > 0, device_ns, host_ns))],
         calls=groups.size,
@@ -123,7 +125,37 @@ def summed(trace: Trace, rows: Ints, groups: Groups) -> OperatorStats:
         device_self_ns=groups.sum(on_device.self_ns[rows]),
         device_total_ns=device_total_ns,
         tensor_core_self_ns=groups.sum(on_tensor_cores.self_ns[rows]),
-        tensor_core_total_ns=groups.sum(on_tensor_cores.total_ns(rows)),
+        tensor_core_total_ns=groups.sum(on_tensor_cores.total_ns(rows) * is_outer),
         is_eligible=groups.any(is_eligible(trace)[rows]),
         has_stack=groups.any((host.call_stack[rows] > 0) | (host.frame[rows] != NONE)),
     )
+
+
+def _is_outermost_of_group(host: HostEvents, rows: HostRows, groups: Groups) -> Mask:
+    """A call inside another of its group has the same kernels. Host totals count it again, as torch's do."""
+    offset = groups.of_row.astype(np.int64) * len(host)
+    order = np.argsort(offset + rows)
+    reach = np.maximum.accumulate((offset + host.stop[rows])[order])
+    is_outer = np.ones(len(rows), bool)
+    is_outer[order[1:]] = reach[:-1] <= (offset + rows)[order[1:]]
+    return is_outer
+
+
+@dataclass(frozen=True)
+class Caller:
+    """A row of the operator tables."""
+
+    grouping: Grouping
+    name: str
+    shape: str
+
+
+def device_work_of(scope: Scope, caller: Caller) -> DeviceRows:
+    """The kernels, copies and fills that make up its device total."""
+    trace, host, rows = scope.trace, scope.trace.host, members(scope, caller.grouping)[0]
+    rows = rows[host.name[rows] == trace.name_id(caller.name)]
+    if caller.grouping is Grouping.NAME_AND_SHAPE:
+        texts, shape_id = shapes(trace)
+        rows = rows[np.array([text == caller.shape for text in texts])[shape_id[host.inputs[rows]]]]
+    is_inside = sum_down(host, rows, np.ones(len(rows), np.int64)) > 0
+    return np.flatnonzero(take(is_inside, trace.device.anchor, False))

@@ -11,10 +11,12 @@ from torch_tb_profiler.analysis.host.places import Place, places
 from torch_tb_profiler.analysis.memory.blocks import blocks, changes, curve, initial_bytes
 from torch_tb_profiler.arrays import NONE, Groups, Ints, running_sum, sum_by, take
 from torch_tb_profiler.trace.meanings import HostKind
-from torch_tb_profiler.trace.model import NameIds, Trace
-from torch_tb_profiler.trace.trees import nearest
+from torch_tb_profiler.trace.model import HostRows, NameIds, Trace
+from torch_tb_profiler.trace.trees import nearest, subtree_sums
 
 Window = tuple[int, int]
+
+_KEPT_SHARE = 0.75
 
 
 @memoised
@@ -35,6 +37,8 @@ class OperatorMemory:
     """One entry per operator name."""
 
     name: NameIds
+    largest: HostRows
+    """The call that allocates most."""
     calls: Ints
     increase_bytes: SelfAndTotal
     allocations: SelfAndTotal
@@ -58,6 +62,7 @@ def operator_memory(trace: Trace, device: int, window: Window) -> OperatorMemory
 
     return OperatorMemory(
         name=host.name[calls[by_name.first]],
+        largest=calls[by_name.argmax(subtree_sums(host, sum_by(owner, size_bytes.clip(0), len(host)))[calls])],
         calls=by_name.size,
         increase_bytes=summed(size_bytes),
         allocations=summed(np.sign(size_bytes).clip(0)),
@@ -96,7 +101,7 @@ class MemoryPeak:
 
 @memoised
 def peak(trace: Trace, device: int, window: Window) -> MemoryPeak | None:
-    if not len(points := curve(trace, device).between(*window)):
+    if not len(points := curve(trace, device).during(*window)):
         return None
     top, pairs = int(points.allocated_bytes.argmax()), blocks(trace, device)
     row, allocated_bytes = points.rows[top], int(points.allocated_bytes[top])
@@ -129,7 +134,17 @@ class Growth:
 
     @property
     def per_step_bytes(self) -> float | None:
-        return float(np.median(self.changes_bytes)) if len(self.changes_bytes) else None
+        if not len(self.changes_bytes):
+            return None
+        return float(np.mean(self.changes_bytes) if self.is_intermittent else np.median(self.changes_bytes))
+
+    @property
+    def is_intermittent(self) -> bool:
+        """It rises in only some steps, but early and late alike, and keeps most of that."""
+        changes = self.changes_bytes
+        rises = np.flatnonzero(changes > changes.max(initial=0) / 2)
+        is_recurring = 2 <= len(rises) <= len(changes) / 2 and rises[0] < len(changes) / 2 <= rises[-1]
+        return bool(is_recurring and changes.sum() >= _KEPT_SHARE * changes[rises].sum())
 
 
 def growth(scope: Scope, device: int) -> Growth:

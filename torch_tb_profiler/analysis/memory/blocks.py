@@ -1,6 +1,6 @@
 """Each device's memory over time, and the blocks that make it up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,8 +28,11 @@ class MemoryCurve:
         rows, time, allocated_bytes, reserved_bytes = (column[index] for column in columns)
         return MemoryCurve(rows, time, allocated_bytes, reserved_bytes, self.is_running_sum)
 
-    def between(self, start: int, end: int) -> "MemoryCurve":
-        return self[slice(*np.searchsorted(self.time, [start, end]))]
+    def during(self, start: int, end: int) -> "MemoryCurve":
+        """The points in that time, led by the level at its start."""
+        first, stop = np.searchsorted(self.time, [start, end])
+        points = self[max(0, first - 1) : stop]
+        return replace(points, time=points.time.clip(start))
 
     def thinned(self, buckets: int) -> "MemoryCurve":
         """The highest and lowest point of each stretch of time, so that no peak is lost."""

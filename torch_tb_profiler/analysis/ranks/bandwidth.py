@@ -27,6 +27,8 @@ class Bandwidths:
     """One entry per kind and size. A collective counts once, however many ranks saw it. Unknown values are NaN."""
 
     kinds: list[CollectiveKind]
+    slowest: Ints
+    """Among all ranks' collectives, the one with the longest latency."""
     calls: Ints
     message_bytes: Floats
     transfer_ns: Ints
@@ -56,12 +58,14 @@ def bandwidths(job: Job) -> Bandwidths:
     algorithm = ratio(message_bytes * groups.size, transfer_ns)
     bus = algorithm * np.array([_bus_factor(kind) for kind in kinds])
     total_wait_ns = np.bincount(groups.of_row, wait_ns, groups.count).astype(np.float64)
+    longest = same.argmax(job.latency_ns)[chosen]
     return Bandwidths(
         kinds=kinds,
+        slowest=longest[groups.argmax(job.latency_ns[longest])],
         calls=groups.size,
         message_bytes=message_bytes,
         transfer_ns=transfer_ns,
-        wait_ns=total_wait_ns,
+        wait_ns=np.where(groups.any(same.size[chosen] > 1), total_wait_ns, np.nan),
         algorithm_gb_per_s=algorithm,
         bus_gb_per_s=bus,
     )

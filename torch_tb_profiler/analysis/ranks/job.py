@@ -5,7 +5,7 @@ time. The rank on which it is shortest arrived last, that much is transfer, and 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,6 +71,11 @@ class Job:
     @cached_property
     def matching(self) -> Matching:
         return match([rank.collectives for rank in self.ranks.values()])
+
+    @cached_property
+    def in_steps(self) -> "Job":
+        """Without the collectives outside the steps, for figures per step."""
+        return replace(self, selection=replace(self.selection, first_step=self.steps[0]))
 
     def label(self, worker: str) -> str:
         return worker if (rank := self.ranks[worker].rank) is None else f"rank {rank}"

@@ -59,7 +59,9 @@ class ExposedCommunication(Cause):
         )
         fix = self._fix_of_transfer(say.setup)
         if self.wait_ns is None:
-            detail += " That includes any wait for slower ranks, which only their traces can show."
+            detail += (
+                " That includes any wait for slower ranks, which shows only where their collectives can be matched."
+            )
         elif 2 * self.wait_ns > self.lost_ns:
             detail += (
                 f" Of that time, {duration(self.wait_ns)} is waiting for other ranks, and no one rank is steadily last."
@@ -90,7 +92,7 @@ def find(seen: Inspection) -> ExposedCommunication | None:
     unavoidable_ns = _unavoidable_ns(seen)
     return ExposedCommunication(
         saving_ns=lost_ns,
-        evidence=Evidence("Distributed"),
+        evidence=Evidence("Distributed", only=name.text),
         claims=(name.text,),
         lost_ns=lost_ns,
         wait_ns=None if unavoidable_ns is None else lost_ns - unavoidable_ns,

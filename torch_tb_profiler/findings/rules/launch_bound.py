@@ -41,8 +41,8 @@ def _fix(setup: Setup) -> str:
         if setup.replays_graphs:
             return "These launches lie outside the server's graphs. Capture graphs for larger batch sizes too."
         return (
-            "The server runs in eager mode. Let it replay CUDA graphs: drop vLLM's `--enforce-eager` or SGLang's "
-            "`--disable-cuda-graph`, and capture graphs up to this batch size."
+            "These steps replay no CUDA graph. If they decode, drop vLLM's `--enforce-eager` or SGLang's "
+            "`--disable-cuda-graph`, and capture graphs up to this batch size. If they prefill, give each more tokens."
         )
     options = []
     if setup.replays_graphs:
@@ -50,7 +50,7 @@ def _fix(setup: Setup) -> str:
     elif setup.is_cuda and setup.is_compiled:
         options.append('`mode="reduce-overhead"` in `torch.compile`')
     elif setup.is_cuda:
-        options.append('`torch.compile(mode="reduce-overhead")` or CUDA graphs')
+        options += ['`torch.compile(mode="reduce-overhead")`', "CUDA graphs"]
     elif not setup.is_compiled:
         options.append("`torch.compile`")
     if setup.has_unfused_optimizer and setup.accelerator is not Accelerator.OTHER:

@@ -33,15 +33,16 @@ class LowOccupancy(Cause):
     worst_site: CallSite
     worst_ns: float
     worst: Occupancy
+    limiter: str
 
     def wording(self, say: Phrasing) -> Wording:
-        limit = "too small a grid" if self.worst.limiter == "grid" else f"its {self.worst.limiter}"
+        limit = "too small a grid" if self.limiter == "grid" else f"its {self.limiter}"
         return Wording(
             "Kernels leave most of the GPU unused",
             f"Kernels with low occupancy run for {say.amount(self.running_ns)}. "
             f"The worst is {code(self.worst_name)}{self.worst_site.phrase}: {duration(self.worst_ns)} at "
             f"{self.worst.achieved_percent:.0f}% occupancy, limited by {limit}.",
-            _FIXES[self.worst.limiter],
+            _FIXES[self.limiter],
         )
 
 
@@ -68,13 +69,14 @@ def find(seen: Inspection) -> LowOccupancy | None:
     name, site = trace.names[events.name[row]], seen.call_site(events.anchor[row])
     return LowOccupancy(
         saving_ns=seen.saving_of_faster_kernels_ns(lost_ns),
-        evidence=Evidence.on_gpu(seen.device, "occupancy"),
+        evidence=Evidence.on_gpu(seen.device, "occupancy", only=name),
         claims=(name, site.name),
         running_ns=seen.per_step(stats.total_ns[wasted_ns > 0].sum() * share_alone),
         worst_name=name,
         worst_site=site,
         worst_ns=seen.per_step(stats.total_ns[worst]),
         worst=occupancy,
+        limiter="grid" if stats.blocks_per_sm[worst] < _FEW_BLOCKS_PER_SM else occupancy.limiter,
     )
 
 

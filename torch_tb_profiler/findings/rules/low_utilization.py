@@ -43,7 +43,7 @@ class LowUtilization(Cause):
             f"It idles for {say.amount(self.lost_ns)} that no other finding covers. The largest cause is "
             f"“{self.main_cause.value}”."
         )
-        if self.place:
+        if self.place and self.main_cause is not IdleCause.QUEUED:
             detail += f" {duration(self.place_ns)} of that is in {code(self.place)}."
         fix = _fix(self.main_cause, say.setup)
         if self.is_single_step:

@@ -49,7 +49,7 @@ def _on_device(scope: Scope, device: int) -> MemoryGrowth | None:
     total_bytes = int(changes_bytes.sum())
     is_steady = (changes_bytes > per_step_bytes / 2).mean() >= _STEADY_SHARE
     is_kept = total_bytes > per_step_bytes * len(changes_bytes) / 2
-    if per_step_bytes < _LEAST_GROWTH_BYTES or not (is_steady and is_kept):
+    if per_step_bytes < _LEAST_GROWTH_BYTES or not (found.is_intermittent or (is_steady and is_kept)):
         return None
     origin = []
     for place in (Place.ANNOTATION, Place.SOURCE_LINE, Place.OPERATOR):

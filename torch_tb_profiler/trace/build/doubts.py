@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torch_tb_profiler.arrays import NONE, Ints, Mask, running_sum, take
+from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, running_sum, take
 from torch_tb_profiler.trace.build.names import Names
 from torch_tb_profiler.trace.health import Note
 from torch_tb_profiler.trace.meanings import DeviceKind, Doubt, HostKind, MarkKind, Tag
@@ -14,6 +14,7 @@ from torch_tb_profiler.trace.model import DeviceEvents, DeviceRows, Doubts, Host
 _KERNELS_OVERRUN = 3
 _OVERRUN_NS = 500_000
 """Kernels of one stream overlap by microseconds when the next may start early, but never by this much."""
+_LONGEST_BRANCH_NS = 50_000_000
 _SKEW_NS = 1_000_000
 
 
@@ -54,33 +55,43 @@ def _captures(host: HostEvents, names: Names, end_ns: int, notes: Counter[Note])
 
 
 def _cut_impossible(host: HostEvents, device: DeviceEvents, names: Names, notes: Counter[Note]) -> _Stretches:
-    kernels = np.flatnonzero(device.kind == DeviceKind.KERNEL)
-    possible_end = device.end[kernels]
+    possible_end = device.end
     # Two ranks of a merged file may share a stream's track, and a sync says nothing of the other rank.
     if not notes[Note.MERGED_RANKS]:
-        possible_end = np.minimum(_end_by_stream(device, kernels), _end_by_syncs(host, device, kernels, names))
-    is_cut = possible_end < device.end[kernels]
-    device.end[kernels] = possible_end
-    notes[Note.IMPOSSIBLE_DURATION] += int(is_cut.sum())
-    return _Stretches(device.start[kernels[is_cut]], possible_end[is_cut])
+        possible_end = np.minimum(_end_by_stream(device), _end_by_syncs(host, device, names))
+    cut = np.flatnonzero(possible_end < device.end)
+    device.end[cut] = possible_end[cut]
+    notes[Note.IMPOSSIBLE_DURATION] += len(cut)
+    return _Stretches(device.start[cut], device.end[cut])
 
 
-def _end_by_stream(device: DeviceEvents, kernels: DeviceRows) -> Ints:
-    """A kernel that several later ones of its stream begin and end in has ended when the first of them starts."""
-    end = device.end[kernels]
-    own, later = kernels[:-_KERNELS_OVERRUN], kernels[_KERNELS_OVERRUN:]
-    is_overrun = (device.track[own] == device.track[later]) & (device.end[later] + _OVERRUN_NS < device.end[own])
-    # The branches of one graph run side by side, and may all be recorded on the stream that launched it.
-    is_overrun &= device.launch[own] != device.launch[later]
-    overrun = np.flatnonzero(is_overrun)
-    end[overrun] = device.start[kernels[overrun + 1]]
+def _end_by_stream(device: DeviceEvents) -> Ints:
+    """An event that several later ones of its stream begin in has ended when the first of them starts."""
+    own, later = slice(-_KERNELS_OVERRUN), slice(_KERNELS_OVERRUN, None)
+    is_overrun = (device.track[own] == device.track[later]) & (device.start[later] + _OVERRUN_NS < device.end[own])
+    overrun, end = np.flatnonzero(is_overrun), device.end.copy()
+    if len(overrun):
+        overrun = overrun[~_may_be_branches(device, overrun)]
+        end[overrun] = device.start[overrun + 1]
     return end
 
 
-def _end_by_syncs(host: HostEvents, device: DeviceEvents, kernels: DeviceRows, names: Names) -> Ints:
-    """A kernel has ended when a later sync of its whole device returns. With several devices, that one is unknown."""
-    start, end, launch = device.start[kernels], device.end[kernels], device.launch[kernels]
-    syncs = np.flatnonzero(names.tagged(Tag.DEVICE_SYNC)[host.name])
+def _may_be_branches(device: DeviceEvents, rows: DeviceRows) -> Mask:
+    """The branches of one graph run side by side, and may all be recorded on the stream that launched it."""
+    launches = Groups(device.launch)
+    first, last = (extreme(device.start)[launches.of_row[rows]] for extreme in (launches.min, launches.max))
+    is_in_graph = device.launch[rows] == device.launch[rows + _KERNELS_OVERRUN]
+    found: Mask = is_in_graph & (device.end[rows] - last < np.maximum(_LONGEST_BRANCH_NS, 10 * (last - first)))
+    return found
+
+
+def _end_by_syncs(host: HostEvents, device: DeviceEvents, names: Names) -> Ints:
+    """An event has ended when a later sync returns that waits for it. With several devices, that one is unknown."""
+    start, end, launch = device.start, device.end, device.launch
+    has_one_stream = (device.track == device.track[:1]).all()
+    syncs = np.flatnonzero(
+        names.tagged(Tag.DEVICE_SYNC | Tag.STREAM_SYNC if has_one_stream else Tag.DEVICE_SYNC)[host.name]
+    )
     if not len(syncs) or (device.device != device.device[:1]).any():
         return end
     syncs = syncs[np.argsort(host.start[syncs], kind="stable")]
@@ -106,9 +117,12 @@ def _lost(
     linked = np.flatnonzero((device.launch != NONE) & (device.kind == DeviceKind.KERNEL)) if len(time) else time
     linked = linked[np.argsort(host.start[device.launch[linked]], kind="stable")]
     following = np.searchsorted(host.start[device.launch[linked]], time)
-    # If the device was recorded for as long as the host launched, the last kernels were only still queued.
-    if len(linked) and device.end.max() + _SKEW_NS >= time.max():
-        time, following = time[following < len(linked)], following[following < len(linked)]
+    # If the device was recorded for as long as the host, the launches after the last sync were only still queued.
+    if len(linked) and device.end.max() + _SKEW_NS >= host.end.max():
+        is_lost = (following < len(linked)) | (
+            time < host.start.max(initial=0, where=names.tagged(Tag.DEVICE_SYNC)[host.name])
+        )
+        time, following = time[is_lost], following[is_lost]
     notes[Note.LOST_KERNELS] += len(time)
     return _Stretches(time, np.append(device.start[linked], end_ns)[following])
 

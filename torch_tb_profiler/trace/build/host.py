@@ -13,6 +13,9 @@ from torch_tb_profiler.trace.model import HostEvents, Tree
 from torch_tb_profiler.trace.trees import nearest
 from torch_tb_profiler.trace.vocabulary.host import NOT_OPERATORS
 
+_STRADDLE_NS = 100_000
+"""A range that sticks out of a step by less is taken for a late stamp."""
+
 
 def build_frames(rows: RawColumns) -> Tree:
     del rows["kind"]
@@ -74,6 +77,8 @@ def _clipped_to_steps(rows: RawColumns) -> tuple[Ints, Ints]:
     for track, members in rows_by(rows["track"][steps]):
         own = steps[members][np.argsort(start[steps[members]])]
         others = np.flatnonzero((rows["track"] == track) & (rows["kind"] != HostKind.STEP))
+        annotations = others[rows["kind"][others] <= HostKind.ANNOTATION]
+        start[own], end[own] = _giving_way(start[own], end[own], start[annotations], end[annotations])
         step_starts, step_ends = start[own], end[own]
         # A range that starts in a step and outlives it either leaves that step's tail or ends with it.
         first = own[(np.searchsorted(step_starts, start[others], "right") - 1).clip(0)]
@@ -92,6 +97,19 @@ def _clipped_to_steps(rows: RawColumns) -> tuple[Ints, Ints]:
     return start, end
 
 
+def _giving_way(step_start: Ints, step_end: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """Where a step ends well inside an annotation, as Lightning's do, it nests as if it had ended before that began."""
+    edges = np.column_stack([step_start, step_end]).ravel()
+    first, stop = np.searchsorted(edges, start, "right"), np.searchsorted(edges, end)
+    # Odd edges end a step. A range may cross one edge, or an end and the next start.
+    crosses = (stop == first + 1) | ((stop == first + 2) & (first % 2 == 1))
+    first, last, start, end = first[crosses], stop[crosses] - 1, start[crosses], end[crosses]
+    is_well_inside = np.minimum(edges[first] - start, end - edges[last]) > _STRADDLE_NS
+    for crossed in (first, last):
+        np.minimum.at(edges, crossed[is_well_inside], start[is_well_inside])
+    return edges[::2], edges[1::2]
+
+
 def build_host(
     rows: RawColumns, frames: Tree, flows: RawColumns, name_tags: Ints, process_of_track: Ints, notes: Counter[Note]
 ) -> HostEvents:
@@ -100,9 +118,9 @@ def build_host(
     nesting = nest(track, rows["nest_start"], rows.pop("nest_end"))
     tree = Tree(track, start, end, name, rows["position"], nesting.parent, nesting.depth, nesting.stop)
     nested_ns = nesting.end - rows["nest_start"]
-    notes[Note.CLIPPED] += int((nested_ns < end - start).sum())
+    notes[Note.CLIPPED] += int(((nested_ns < end - start) & (kind != HostKind.STEP)).sum())
 
-    self_ns = end - start - sum_by(tree.parent, nested_ns, len(tree))
+    self_ns = np.where(kind == HostKind.STEP, nested_ns, end - start) - sum_by(tree.parent, nested_ns, len(tree))
     inner = _redispatches(tree, kind)
     kind[inner] = HostKind.REDISPATCH
     if len(inner):

@@ -14,12 +14,12 @@ _EXPERT_KERNEL = _EXPERT_NAMESPACE + r"(dispatch|combine)"
 _LIBRARY_KERNEL = re.compile(r"nccl|rccl|msccl|oneccl|nvshmem", re.IGNORECASE)
 # These are looked for in the function's own name. Its template arguments may speak of a warp's all-reduce.
 _CUSTOM_KERNEL = re.compile(
-    r"all_?reduce|cross_device_reduce|quickreduce|multimem_|(one|two)_?shot_(all|reduce)|(^|::)barrier_kernel"
+    r"((?<![a-z])all|(?-i:All))_?reduce|cross_device_reduce|quickreduce|multimem_|(one|two)_?shot_(all|reduce)|(^|::)barrier_kernel"
     rf"|{_EXPERT_NAMESPACE}(dispatch|combine|notify_dispatch|cached_notify|barrier)",
     re.IGNORECASE,
 )
 # Inductor names a kernel after the operators around it, collectives included.
-_NOT_COMMUNICATION = re.compile(r"triton_(poi|red|per|tem)_|.*(warp|block)_?all_?reduce", re.IGNORECASE)
+_NOT_COMMUNICATION = re.compile(r"triton_[a-z]{3}_fused|.*(warp|block)_?all_?reduce", re.IGNORECASE)
 # The first match wins.
 _OPERATIONS = {
     operation: re.compile(pattern, re.IGNORECASE)

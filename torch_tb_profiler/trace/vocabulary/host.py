@@ -53,6 +53,7 @@ _TAGS = {
         Tag.SYNC: r"(cuda|cu|hip)(Device|Stream|Event|Ctx|Thread)Synchronize"
         r"|(cuda|hip)Memcpy(WithStream|DtoH|HtoD)?(_v\d+)?\Z|cuMemcpy(DtoH|HtoD)?(_v\d+)?\Z"
         r"|ur(Event|Queue)(Wait|Finish)|ze(Event|Fence|CommandList|CommandQueue)(Host)?Synchronize|synchronizeStream",
+        Tag.STREAM_SYNC: r"(cuda|cu|hip)StreamSynchronize",
         Tag.DEVICE_SYNC: r"(cuda|hip)(Device|Thread)Synchronize|cuCtxSynchronize",
         Tag.ALLOCATOR: r"(cuda|hip)(Malloc|Free|HostAlloc|HostMalloc|HostFree|HostRegister)"
         r"|cuMem(Alloc|Free|Create|Map|Unmap|Release|SetAccess|HostAlloc)",
@@ -63,6 +64,7 @@ _TAGS = {
         Tag.COMPILE: rf"(?!{_GRAPH_RECORDING}).*\(dynamo_timed\)\Z"
         r"|entire_frame_compile|_compile\.compile_inner|backend_compile\Z",
         Tag.COMPILED_REGION: r"Torch-Compiled Region|CompiledFunction|## Call CompiledFxGraph",
+        Tag.FUSABLE_OPTIMIZER: r"Optimizer\.step#(AdamW?|SGD|Adagrad)\.",
         Tag.FUSED_OPTIMIZER: r"aten::_fused_(adam|sgd|adagrad)|Optimizer\.step#(Fused|\w+Fused)",
         Tag.CHECKPOINTING: r"CheckpointFunction|.*torch[/\\]utils[/\\]checkpoint\.py\(",
         Tag.FSDP: r"FullyShardedDataParallel\.|FSDP::",
@@ -109,6 +111,15 @@ def bare_name(name: str, tags: int) -> str:
     """Without the prefix that a framework adds: `Linear_0` for a module, and `3` for a step."""
     prefix = next((prefix for tag, prefix in _PREFIXES.items() if tags & tag), "")
     return name.removeprefix(prefix)
+
+
+_MODULE_CLASS = re.compile(r"(?:\w+\.)*(\w+?)(?:_\d+|: .*)?", re.DOTALL)
+
+
+def module_class(name: str) -> str:
+    """Of `Linear_0`, or of Lightning's `torch.nn.modules.linear.Linear: encoder.0`."""
+    found = _MODULE_CLASS.fullmatch(name)
+    return found[1] if found else name
 
 
 _OBJECT_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+>")

@@ -100,9 +100,10 @@ def curves(request: MemoryRequest, points: int) -> Json:
     rows, peaks = {}, {}
     for device in request.devices:
         shown = curve_reply(trace, device, request.window, points)
-        allocated, reserved = np.array([shown.allocated_bytes, shown.reserved_bytes]) / SIZE_UNITS[size_unit]
+        # 0.4.3's curve ends at the last event.
+        allocated, reserved = np.array([shown.allocated_bytes[:-1], shown.reserved_bytes[:-1]]) / SIZE_UNITS[size_unit]
         rows[device_name(device)] = np.column_stack(
-            [request.times(np.array(shown.time_us)), allocated, reserved]
+            [request.times(np.array(shown.time_us[:-1])), allocated, reserved]
         ).tolist()
         peaks[device_name(device)] = f"Peak Memory Usage: {allocated.max(initial=0):.1f}{size_unit}"
     capacities = {device_name(device): capacity_bytes(trace, device) for device in request.devices}

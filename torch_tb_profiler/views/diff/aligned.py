@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.diff.alignment import Pair, Stretch, descend
 from torch_tb_profiler.analysis.host.operators import OperatorStats, device_time, is_operator, summed
-from torch_tb_profiler.arrays import Groups, Interner, Ints
+from torch_tb_profiler.analysis.timeline.events import EventSource
+from torch_tb_profiler.arrays import NONE, Groups, Interner, Ints
 from torch_tb_profiler.trace.meanings import Tag
 from torch_tb_profiler.views.columns import Column, Row, Unit
-from torch_tb_profiler.views.diff.changes import Status, status_column
+from torch_tb_profiler.views.diff.changes import BaseEvent, NewEvent, Status, status_column
 from torch_tb_profiler.views.grid import TextColumn, Values
-from torch_tb_profiler.views.table import Table, table_of
+from torch_tb_profiler.views.table import Table, event_names, table_of
 from torch_tb_profiler.views.units import us
 
 
@@ -30,6 +31,8 @@ class AlignedCallRow(Row):
     new_device_us: Annotated[float, Column(Unit.US, "New device", "Device total time.")]
     device_change_us: Annotated[float, Column(Unit.US, "Device change", "The change in device total time.")]
     path: Annotated[str, Column(Unit.TEXT, "Path", "Leads inside it.", is_exported=False)]
+    base_event: BaseEvent = UNSET
+    new_event: NewEvent = UNSET
 
 
 class AlignedOperatorRow(Row):
@@ -97,9 +100,12 @@ def _times(host_ns: Ints, device_ns: Ints) -> dict[str, Values]:
 
 def _call_table(children: list[Pair], path: Sequence[int]) -> Table[AlignedCallRow]:
     calls, host_ns, device_ns = np.zeros((3, 2, len(children)), np.int64)
+    longest = np.full((2, len(children)), NONE)
     for index, pair in enumerate(children):
         for side, stretch in enumerate(pair):
             calls[side, index] = len(stretch)
+            if len(stretch):
+                longest[side, index] = stretch.rows[stretch.trace.host.duration(stretch.rows).argmax()]
             host_ns[side, index] = stretch.trace.host.duration(stretch.rows).sum()
             device_ns[side, index] = device_time(stretch.trace).total_ns(stretch.rows).sum()
     return table_of(
@@ -108,6 +114,8 @@ def _call_table(children: list[Pair], path: Sequence[int]) -> Table[AlignedCallR
         status=status_column(*(calls > 0)),
         **_times(host_ns, device_ns),
         path=TextColumn.of([path_text([*path, index]) for index in range(len(children))]),
+        base_event=TextColumn.of(event_names(EventSource.HOST, longest[0])),
+        new_event=TextColumn.of(event_names(EventSource.HOST, longest[1])),
     )
 
 

@@ -6,19 +6,26 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.diff.changes import Subject, changes, step_change
+from torch_tb_profiler.analysis.diff.changes import changes, explanations, step_change
+from torch_tb_profiler.analysis.diff.per_step import Subject
 from torch_tb_profiler.arrays import Mask
 from torch_tb_profiler.views.columns import Column, Row, Unit
 from torch_tb_profiler.views.grid import TextColumn
 from torch_tb_profiler.views.health import warnings_about
-from torch_tb_profiler.views.table import Table, table_of
+from torch_tb_profiler.views.table import Table, event_names, table_of
 from torch_tb_profiler.views.units import as_percent, us
 
+_SIDES = ["host", "device"]
+
 Status = Annotated[str, Column(Unit.TEXT, "Status", "`added` or `removed`, if only one of the two profiles has it.")]
+BaseEvent = Annotated[str | UnsetType, Column(Unit.EVENT, "Base", "Its slowest call in the base.", is_exported=False)]
+NewEvent = Annotated[
+    str | UnsetType, Column(Unit.EVENT, "New", "Its slowest call in the new profile.", is_exported=False)
+]
 
 
 class ChangeRow(Row, kw_only=True):
-    name: Annotated[str, Column(Unit.NAME, "Name", "The role, module, operator or kernel.")]
+    name: Annotated[str, Column(Unit.NAME, "Name", "The role, module, operator, kernel, annotation or function.")]
     status: Status
     change_us: Annotated[
         float, Column(Unit.US, "Change", "The change in host or device self time per step, whichever is greater.")
@@ -30,13 +37,17 @@ class ChangeRow(Row, kw_only=True):
     base_host_us: Annotated[
         float | UnsetType,
         Column(
-            Unit.US, "Base host", "Host self time per step. A module's includes its operators and their backward pass."
+            Unit.US,
+            "Base host",
+            "Host self time per step. That of a module, annotation or function includes its operators, but no syncs.",
         ),
     ] = UNSET
     new_host_us: Annotated[
         float | UnsetType,
         Column(
-            Unit.US, "New host", "Host self time per step. A module's includes its operators and their backward pass."
+            Unit.US,
+            "New host",
+            "Host self time per step. That of a module, annotation or function includes its operators, but no syncs.",
         ),
     ] = UNSET
     base_device_us: Annotated[
@@ -47,6 +58,11 @@ class ChangeRow(Row, kw_only=True):
         float | UnsetType,
         Column(Unit.US, "New device", "Device self time per step. A module's includes its backward pass."),
     ] = UNSET
+    side: Annotated[
+        str | UnsetType, Column(Unit.TEXT, "Time on", "Whether the change is one of `host` or of `device` time.")
+    ] = UNSET
+    base_event: BaseEvent = UNSET
+    new_event: NewEvent = UNSET
 
 
 class StepComparison(Struct):
@@ -69,11 +85,22 @@ class ChangesBySubject(Struct):
     module: list[ChangeRow]
     operator: list[ChangeRow]
     kernel: list[ChangeRow]
+    annotation: list[ChangeRow]
+    function: list[ChangeRow]
+
+
+class ExplainedChange(Struct):
+    subject: str
+    name: str
+    change_us: float
+    side: str
 
 
 class DiffSummary(Struct):
     step: StepComparison
     changes: ChangesBySubject
+    explained_by: list[ExplainedChange]
+    """A role, and then the names that hold at least a quarter of the change, the largest first."""
     warnings: list[str]
 
 
@@ -91,10 +118,14 @@ def change_table(base: Scope, new: Scope, subject: Subject) -> Table[ChangeRow]:
         table = table.with_columns(base_us=base_host_us, new_us=new_host_us)
     else:
         table = table.with_columns(base_calls=base_calls, new_calls=new_calls)
-    if subject in (Subject.MODULE, Subject.OPERATOR):
+    if subject not in (Subject.ROLE, Subject.KERNEL):
         table = table.with_columns(base_host_us=base_host_us, new_host_us=new_host_us)
     if subject is Subject.KERNEL or found.device_ns.any():
         table = table.with_columns(base_device_us=us(found.device_ns[0]), new_device_us=us(found.device_ns[1]))
+    if subject is not Subject.ROLE:
+        base_event, new_event = (TextColumn.of(event_names(subject.source, rows)) for rows in found.slowest)
+        side = TextColumn(found.is_on_device.astype(int), _SIDES)
+        table = table.with_columns(side=side, base_event=base_event, new_event=new_event)
     return table[np.argsort(-np.abs(found.change_ns), kind="stable")]
 
 
@@ -106,7 +137,7 @@ def diff_summary(base: Scope, new: Scope, limit: int) -> DiffSummary:
     step = step_change(base, new)
 
     def largest(subject: Subject) -> list[ChangeRow]:
-        return change_table(base, new, subject).head(limit).rows()
+        return change_table(base, new, subject).exported().head(limit).rows()
 
     return DiffSummary(
         StepComparison(
@@ -118,15 +149,21 @@ def diff_summary(base: Scope, new: Scope, limit: int) -> DiffSummary:
             exceeds_noise=step.exceeds_noise,
             base_steps=step.base_steps,
             new_steps=step.new_steps,
-            base_median_step=_median_step(base),
-            new_median_step=_median_step(new),
+            base_median_step=_median_step(base.in_steps()),
+            new_median_step=_median_step(new.in_steps()),
         ),
         ChangesBySubject(
             role=largest(Subject.ROLE),
             module=largest(Subject.MODULE),
             operator=largest(Subject.OPERATOR),
             kernel=largest(Subject.KERNEL),
+            annotation=largest(Subject.ANNOTATION),
+            function=largest(Subject.FUNCTION),
         ),
+        [
+            ExplainedChange(found.subject.value, found.name, us(found.change_ns), _SIDES[found.is_on_device])
+            for found in explanations(base, new)
+        ],
         diff_warnings(base, new),
     )
 

@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.analysis.ranks.stragglers import LateRank, straggler
-from torch_tb_profiler.text import listed, plural
+from torch_tb_profiler.text import duration, listed, plural
 from torch_tb_profiler.trace.health import warnings_among
 from torch_tb_profiler.views.distributed.tables import rank_table
 from torch_tb_profiler.views.units import us
 
 _LISTED = 5
+_APART_NS = 30 * 10**9
 
 
 class StragglerCost(Struct):
@@ -38,6 +39,7 @@ class JobSummary(Struct):
     """Times are means over the ranks and steps."""
 
     ranks: int
+    steps: int
     is_compared: bool
     straggler: StragglerSummary | None
     notes: list[str]
@@ -56,6 +58,7 @@ def job_summary(job: Job) -> JobSummary:
 
     return JobSummary(
         ranks=len(job.ranks),
+        steps=len(job.steps),
         is_compared=bool(job.matching.is_matched.any()),
         straggler=_straggler(late) if late else None,
         notes=list(job_notes(job)),
@@ -89,6 +92,11 @@ def job_notes(job: Job) -> Iterator[str]:
         yield (
             f"This folder holds several recordings of one rank. Left out, as recorded at another time: "
             f"{listed(job.other_captures)}. Choose one of those workers to see its recording."
+        )
+    if (apart_ns := max(rank.start_ns for rank in ranks) - min(rank.end_ns for rank in ranks)) > _APART_NS:
+        yield (
+            f"By their clocks, these traces were recorded {duration(apart_ns)} apart. Unless the clocks are wrong, "
+            "they are of different steps, and the waits mean nothing. A rank may lack one of the recordings."
         )
     world_size = max(rank.world_size or 0 for rank in ranks)
     if len(ranks) == 1:

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
@@ -10,10 +11,11 @@ from torch_tb_profiler.analysis.ranks.bandwidth import bandwidths
 from torch_tb_profiler.analysis.ranks.collectives import collectives
 from torch_tb_profiler.analysis.ranks.job import Job, mean_over_steps
 from torch_tb_profiler.analysis.ranks.summary import RankSummary
-from torch_tb_profiler.arrays import NONE, Groups, Interner
-from torch_tb_profiler.views.columns import Column, Row, Unit
+from torch_tb_profiler.analysis.timeline.events import EventSource
+from torch_tb_profiler.arrays import NONE, Groups, Interner, Ints
+from torch_tb_profiler.views.columns import AnyEvent, Column, Row, Unit
 from torch_tb_profiler.views.grid import TextColumn, nan_for_none, nullable
-from torch_tb_profiler.views.table import Table, table_of
+from torch_tb_profiler.views.table import Table, event_names, table_of
 from torch_tb_profiler.views.units import us
 
 Collective = Annotated[str, Column(Unit.NAME, "Collective", "Its range or, without one, its operator or kernel.")]
@@ -21,7 +23,8 @@ Worker = Annotated[str, Column(Unit.TEXT, "Worker", "The worker, as the file's n
 ProcessGroup = Annotated[str, Column(Unit.TEXT, "Group", "The process group's name, where the trace records it.")]
 GroupSize = Annotated[int | None, Column(Unit.COUNT, "Ranks", "The size of the process group.")]
 Transfer = Annotated[
-    float, Column(Unit.US, "Transfer", "The part of the latency that every rank has: that of the last rank to arrive.")
+    float,
+    Column(Unit.TOTAL_US, "Transfer", "The part of the latency that every rank has: that of the last rank to arrive."),
 ]
 MeanTransfer = Annotated[float, Column(Unit.US, "Mean transfer", "The transfer time per call.")]
 
@@ -43,17 +46,19 @@ class CollectiveRow(Row):
 class RankCollectiveRow(Row):
     worker: Worker
     name: Collective
-    calls: Annotated[int, Column(Unit.COUNT, "Calls", "How often this worker called it.")]
+    calls: Annotated[int, Column(Unit.TOTAL_COUNT, "Calls", "How often this worker called it.")]
     total_bytes: Annotated[
-        int | None, Column(Unit.BYTES, "Total size", "The sum of its inputs. Gloo needs `record_shapes=True` for it.")
+        int | None,
+        Column(Unit.TOTAL_BYTES, "Total size", "The sum of its inputs. Gloo needs `record_shapes=True` for it."),
     ]
     mean_bytes: Annotated[int | None, Column(Unit.BYTES, "Mean size", "The size of its input per call.")]
     latency_us: Annotated[
-        float, Column(Unit.US, "Latency", "The time in which any of its kernels, or without them its calls, ran.")
+        float, Column(Unit.TOTAL_US, "Latency", "The time in which any of its kernels, or without them its calls, ran.")
     ]
     mean_latency_us: Annotated[float, Column(Unit.US, "Mean latency", "The latency per call.")]
     transfer_us: Transfer
     mean_transfer_us: MeanTransfer
+    event: AnyEvent = UNSET
 
 
 class BandwidthRow(Row):
@@ -61,13 +66,18 @@ class BandwidthRow(Row):
     group: ProcessGroup
     group_size: GroupSize
     message_bytes: Annotated[
-        int | None, Column(Unit.BYTES, "Message size", "The output of an all-gather, and otherwise the input.")
+        int | None,
+        Column(
+            Unit.BYTES,
+            "Message size",
+            "All ranks' parts for an all-gather, a gather or a scatter, and otherwise the input.",
+        ),
     ]
-    calls: Annotated[int, Column(Unit.COUNT, "Calls", "A collective counts once, however many ranks take part.")]
+    calls: Annotated[int, Column(Unit.TOTAL_COUNT, "Calls", "A collective counts once, however many ranks take part.")]
     transfer_us: Transfer
     mean_transfer_us: MeanTransfer
     mean_wait_us: Annotated[
-        float, Column(Unit.US, "Mean wait", "How long a rank waits in it for the last one to arrive.")
+        float | None, Column(Unit.US, "Mean wait", "How long a rank waits in it for the last one to arrive.")
     ]
     algorithm_gb_per_s: Annotated[
         float | None, Column(Unit.GB_PER_S, "Algorithm bandwidth", "The message size over the transfer time.")
@@ -76,6 +86,10 @@ class BandwidthRow(Row):
         float | None,
         Column(Unit.GB_PER_S, "Bus bandwidth", "The algorithm bandwidth, scaled to compare with the speed of a link."),
     ]
+    worker: Annotated[
+        str | UnsetType, Column(Unit.TEXT, "Worker", "The one that has its event.", is_exported=False)
+    ] = UNSET
+    event: AnyEvent = UNSET
 
 
 class RankRow(Row):
@@ -137,6 +151,7 @@ def rank_collective_table(job: Job) -> Table[RankCollectiveRow]:
         mean_latency_us=us(latency_ns / groups.size),
         transfer_us=us(transfer_ns),
         mean_transfer_us=us(transfer_ns / groups.size),
+        event=_events(job, rows[groups.argmax(job.latency_ns[rows])]),
     )[np.argsort(groups.first)]
 
 
@@ -154,6 +169,8 @@ def bandwidth_table(job: Job) -> Table[BandwidthRow]:
         mean_wait_us=us(found.wait_ns / found.calls),
         algorithm_gb_per_s=found.algorithm_gb_per_s.round(6),
         bus_gb_per_s=found.bus_gb_per_s.round(6),
+        worker=TextColumn(job.matching.rank[found.slowest], list(job.ranks)),
+        event=_events(job, found.slowest),
     ).sorted_by("transfer_us")
 
 
@@ -178,6 +195,12 @@ def rank_table(job: Job) -> Table[RankRow]:
         transfer_us=transfer_us,
         wait_us=wait_us,
     )
+
+
+def _events(job: Job, rows: Ints) -> TextColumn:
+    kernels = event_names(EventSource.DEVICE, job.column(lambda rank: rank.kernel)[rows])
+    ranges = event_names(EventSource.HOST, job.column(lambda rank: rank.host)[rows])
+    return TextColumn.of([kernel or call for kernel, call in zip(kernels, ranges, strict=True)])
 
 
 def _devices(rank: RankSummary) -> str:

@@ -3,15 +3,15 @@
 from typing import Annotated
 
 import numpy as np
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.gpu.idle import IdleCause, idle, idle_places
 from torch_tb_profiler.analysis.host.places import Place
 from torch_tb_profiler.arrays import NONE
-from torch_tb_profiler.views.columns import Column, OnDevice, Unit
+from torch_tb_profiler.views.columns import AnyEvent, Column, OnDevice, Unit
 from torch_tb_profiler.views.grid import TextColumn
-from torch_tb_profiler.views.table import Table, table_of
+from torch_tb_profiler.views.table import Table, event_names, table_of
 from torch_tb_profiler.views.units import percent, us
 
 _DEFINITIONS = {
@@ -38,10 +38,13 @@ class IdlePlaceRow(OnDevice, kw_only=True):
     ]
     idle_us: Annotated[
         float,
-        Column(Unit.US, "Idle", "The GPU's idle time while the main thread was here, and in nothing further inside."),
+        Column(
+            Unit.TOTAL_US, "Idle", "The GPU's idle time while the main thread was here, and in nothing further inside."
+        ),
     ]
     percent: Annotated[float, Column(Unit.PERCENT, "Share", "Its share of all idle time.")]
     main_cause: Annotated[str, Column(Unit.TEXT, "Main cause", "The cause with the most of this idle time.")]
+    event: AnyEvent = UNSET
 
 
 class IdleCauseTime(Struct):
@@ -82,5 +85,6 @@ def idle_table(scope: Scope, device: int, place: Place) -> Table[IdlePlaceRow]:
         idle_us=us(time_ns),
         percent=percent(time_ns, np.full(len(time_ns), time_ns.sum())),
         main_cause=TextColumn(main, causes),
+        event=TextColumn.of(event_names(found.source, found.event)),
     )
     return table[np.flatnonzero(time_ns > 0)].sorted_by("idle_us")

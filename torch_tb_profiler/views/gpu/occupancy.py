@@ -16,8 +16,8 @@ from torch_tb_profiler.views.units import as_percent, us
 
 class OccupancyRow(OnDevice, kw_only=True):
     name: Annotated[str, Column(Unit.NAME, "Kernel", "The kernel.")]
-    calls: Annotated[int, Column(Unit.COUNT, "Calls", "How often it ran with this launch configuration.")]
-    total_us: Annotated[float, Column(Unit.US, "Total", "The sum of its runs.")]
+    calls: Annotated[int, Column(Unit.TOTAL_COUNT, "Calls", "How often it ran with this launch configuration.")]
+    total_us: Annotated[float, Column(Unit.TOTAL_US, "Total", "The sum of its runs.")]
     theoretical_percent: Annotated[
         float | None,
         Column(Unit.PERCENT, "Theoretical", "The threads that fit on a multiprocessor, as a share of its limit."),

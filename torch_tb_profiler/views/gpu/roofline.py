@@ -31,8 +31,8 @@ class RooflineRow(OnDevice, kw_only=True):
     input_shape: InputShape = UNSET
     dtype: Annotated[str, Column(Unit.TEXT, "Type", "The type of its first input.")]
     peak: Annotated[str, Column(Unit.TEXT, "Peak", "The precision whose peak rate applies.")]
-    calls: Annotated[int, Column(Unit.COUNT, "Calls", "How often it was called with these inputs.")]
-    total_us: Annotated[float, Column(Unit.US, "Device time", "The time of all that it launched.")]
+    calls: Annotated[int, Column(Unit.TOTAL_COUNT, "Calls", "How often it was called with these inputs.")]
+    total_us: Annotated[float, Column(Unit.TOTAL_US, "Device time", "The time of all that it launched.")]
     flops: Annotated[float, Column(Unit.NUMBER, "FLOPs", "The arithmetic of one call, worked out from its shapes.")]
     moved_bytes: Annotated[int, Column(Unit.BYTES, "Bytes", "The size of the inputs and outputs of one call.")]
     flops_per_byte: Annotated[

@@ -32,10 +32,11 @@ class SyncRow(OnDevice, kw_only=True):
         Column(Unit.NAME, "Source line", "The innermost Python function outside PyTorch. It needs `with_stack=True`."),
     ]
     annotation: Annotated[str, Column(Unit.NAME, "Annotation", "The innermost `record_function` range.")]
-    calls: Annotated[int, Column(Unit.COUNT, "Calls", "How often it blocked.")]
-    blocked_us: Annotated[float, Column(Unit.US, "Host blocked", "The time that the host spent waiting.")]
+    calls: Annotated[int, Column(Unit.TOTAL_COUNT, "Calls", "How often it blocked.")]
+    blocked_us: Annotated[float, Column(Unit.TOTAL_US, "Host blocked", "The time that the host spent waiting.")]
     idle_us: Annotated[
-        float, Column(Unit.US, "GPU idle after", "The idle time that the host would have covered had it not waited.")
+        float,
+        Column(Unit.TOTAL_US, "GPU idle after", "The idle time that the host would have covered had it not waited."),
     ]
     event: HostEvent = UNSET
 
@@ -45,9 +46,9 @@ class CopyRow(OnDevice, kw_only=True):
     host_memory: Annotated[
         str, Column(Unit.TEXT, "Host memory", "A copy from or to pageable memory blocks the host, and is slower.")
     ]
-    calls: Annotated[int, Column(Unit.COUNT, "Copies", "How many there were.")]
-    size_bytes: Annotated[int | None, Column(Unit.BYTES, "Size", "The sum of their sizes.")]
-    time_us: Annotated[float, Column(Unit.US, "Time", "The sum of their times.")]
+    calls: Annotated[int, Column(Unit.TOTAL_COUNT, "Copies", "How many there were.")]
+    size_bytes: Annotated[int | None, Column(Unit.TOTAL_BYTES, "Size", "The sum of their sizes.")]
+    time_us: Annotated[float, Column(Unit.TOTAL_US, "Time", "The sum of their times.")]
     gb_per_s: Annotated[
         float | None,
         Column(Unit.GB_PER_S, "Bandwidth", "Their size over their time. Small copies are bound by latency instead."),

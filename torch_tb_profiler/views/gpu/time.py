@@ -69,7 +69,7 @@ def _parts(parts_ns: Ints) -> dict[str, Values]:
 
 
 def gpu_step_table(scope: Scope, device: int) -> Table[GpuStepRow]:
-    steps = scope.steps
+    steps = scope.in_steps().steps
     parts_ns = busy(scope.trace, device).parts(steps.start, steps.end)
     return table_of(GpuStepRow, step=TextColumn.of(steps.names), **_parts(parts_ns))
 

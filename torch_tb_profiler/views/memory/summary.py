@@ -78,7 +78,7 @@ class MemorySummary(Struct):
 
 
 class CurveReply(Struct):
-    """Each level holds until the next event, so every point but the first comes after a corner."""
+    """Each level holds until the next event, so it has a point at each end."""
 
     time_us: list[float]
     allocated_bytes: list[int]
@@ -86,11 +86,12 @@ class CurveReply(Struct):
 
 
 def curve_reply(trace: Trace, device: int, window: Window, points: int) -> CurveReply:
-    shown = curve(trace, device).between(*window).thinned(max(1, points // 4 - 2))
+    shown = curve(trace, device).during(*window).thinned(max(1, points // 4 - 2))
+    ends = np.append(shown.time, min(window[1], trace.end_ns))[1:]
     return CurveReply(
-        time_us=us(np.repeat(shown.time, 2)[1:]).tolist(),
-        allocated_bytes=np.repeat(shown.allocated_bytes, 2)[:-1].tolist(),
-        reserved_bytes=np.repeat(shown.reserved_bytes, 2)[:-1].tolist(),
+        time_us=us(np.column_stack([shown.time, ends]).ravel()).tolist(),
+        allocated_bytes=np.repeat(shown.allocated_bytes, 2).tolist(),
+        reserved_bytes=np.repeat(shown.reserved_bytes, 2).tolist(),
     )
 
 

@@ -12,7 +12,7 @@ from torch_tb_profiler.analysis.memory.blocks import blocks
 from torch_tb_profiler.arrays import NONE, Groups, take
 from torch_tb_profiler.trace.meanings import HostKind, Tag
 from torch_tb_profiler.trace.model import Trace
-from torch_tb_profiler.views.columns import Column, OnDevice, Unit
+from torch_tb_profiler.views.columns import Column, HostEvent, OnDevice, Unit
 from torch_tb_profiler.views.grid import TextColumn, nan_for_none
 from torch_tb_profiler.views.table import Table, table_of
 from torch_tb_profiler.views.units import us
@@ -35,6 +35,7 @@ class MemoryRow(OnDevice, kw_only=True):
         int, Column(Unit.BYTES, "Total allocated", "The sum of its allocations, with the operators inside it.")
     ]
     self_allocated_bytes: Annotated[int, Column(Unit.BYTES, "Self allocated", "The sum of its own allocations.")]
+    event: HostEvent = UNSET
 
 
 class BlockRow(OnDevice, kw_only=True):
@@ -74,6 +75,7 @@ def memory_table(trace: Trace, device: int, window: Window) -> Table[MemoryRow]:
         self_allocations=found.allocations.own,
         allocated_bytes=found.allocated_bytes.total,
         self_allocated_bytes=found.allocated_bytes.own,
+        event=found.largest,
     )
     touches_memory = np.any([*found.increase_bytes, found.allocations.total], axis=0)
     return table[np.flatnonzero(touches_memory)]

@@ -2,7 +2,7 @@
 
 import re
 
-from torch_tb_profiler.analysis.diff.changes import Subject
+from torch_tb_profiler.analysis.diff.per_step import Subject
 from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.views.diff.aligned import AlignedReply, aligned_reply
 from torch_tb_profiler.views.diff.changes import ChangeRow, DiffSummary, change_table, diff_summary

@@ -4,14 +4,29 @@ from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.steps import find_steps
 from torch_tb_profiler.analysis.host.flames import Stacks
 from torch_tb_profiler.analysis.host.modules import module_tag
-from torch_tb_profiler.analysis.host.operators import Grouping
+from torch_tb_profiler.analysis.host.operators import Caller, Grouping
 from torch_tb_profiler.findings.diagnosis import Diagnosis, diagnose
 from torch_tb_profiler.trace.meanings import Tag
 from torch_tb_profiler.views.health import HealthReply, health_notes
-from torch_tb_profiler.views.kernels import KernelSummary, kernel_summary
-from torch_tb_profiler.views.modules import FlameReply, ModuleRow, flame_reply, module_table
+from torch_tb_profiler.views.kernels import (
+    KernelLaunchRow,
+    KernelRow,
+    KernelSummary,
+    kernel_launch_table,
+    kernel_summary,
+    kernel_table,
+)
+from torch_tb_profiler.views.modules import (
+    FlameReply,
+    ModuleClassRow,
+    ModuleRow,
+    flame_reply,
+    module_class_table,
+    module_table,
+)
 from torch_tb_profiler.views.operators import OperatorRankings, StackRow, operator_rankings, stack_table
 from torch_tb_profiler.views.overview import OverviewReply, StepsReply, overview_reply, steps_reply
+from torch_tb_profiler.views.selection import SelectionReply, selection_reply
 from torch_tb_profiler.views.table import Page, Table
 from torch_tb_profiler.web.query import Query
 from torch_tb_profiler.web.routes.registry import route
@@ -25,6 +40,11 @@ def _health(query: Query) -> HealthReply:
 @route("/steps")
 def _steps(query: Query) -> StepsReply:
     return steps_reply(find_steps(query.directories.store.open(query.file()), query.optional("step_marker")))
+
+
+@route("/ui/selection")
+def _selection(query: Query) -> SelectionReply:
+    return selection_reply(query.scope())
 
 
 @route("/ui/overview")
@@ -64,7 +84,23 @@ def stacks_of(query: Query) -> Table[StackRow]:
 
 @route("/ui/kernels/summary")
 def _kernel_summary(query: Query) -> KernelSummary:
-    return kernel_summary(query.scope(), query.count("limit"))
+    return kernel_summary(query.scope(), query.count("limit"), _caller(query))
+
+
+@route("/ui/kernels/by-name")
+def _kernels(query: Query) -> Page[KernelRow]:
+    return kernel_table(query.scope(), _caller(query)).page(query.paging())
+
+
+@route("/ui/kernels/by-launch")
+def _kernel_launches(query: Query) -> Page[KernelLaunchRow]:
+    return kernel_launch_table(query.scope(), _caller(query)).page(query.paging())
+
+
+def _caller(query: Query) -> Caller | None:
+    if (name := query.optional("op_name")) is None:
+        return None
+    return Caller(grouping_of(query), name, query.optional("input_shape") or "")
 
 
 @route("/ui/modules")
@@ -81,6 +117,12 @@ def tree_of(query: Query, scope: Scope) -> Tag:
         "hooks": Tag.LIGHTNING_HOOK,
     }
     return query.choice("tree", trees, "auto")
+
+
+@route("/ui/modules/classes")
+def _module_classes(query: Query) -> Page[ModuleClassRow]:
+    scope = query.scope()
+    return module_class_table(scope, tree_of(query, scope)).page(query.paging())
 
 
 @route("/flame")

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from torch_tb_profiler.analysis.memory.blocks import memory_devices
 from torch_tb_profiler.views.registry import JOB_TABLES, PROFILE_TABLES, DeviceTable, JobTable, ProfileTable
 from torch_tb_profiler.views.table import Page
 from torch_tb_profiler.web.query import Query
@@ -15,7 +14,7 @@ def _page(table: ProfileTable[Any] | DeviceTable[Any] | JobTable[Any], query: Qu
         return table.build(query.job()).page(query.paging())
     if isinstance(table, ProfileTable):
         return table.build(query.scope()).page(query.paging())
-    scope, device = query.on_memory() if table.devices is memory_devices else query.on_gpu()
+    scope, device = query.on_memory() if table.is_of_memory else query.on_gpu()
     return table.build(scope, device).page(query.paging())
 
 

@@ -21,6 +21,7 @@ export interface RunReport {
   span: string;
   file: string;
   workers: number;
+  selection: string;
   overview: OverviewReply;
   diagnosis: Diagnosis;
   health: HealthNote[];
@@ -35,6 +36,7 @@ export interface RunReport {
 export interface OverviewReply {
   step_time: StepTime;
   steps: string[];
+  is_range: boolean;
   roles: RoleBySteps[];
   gpus: GpuRow[];
   uses_gpu: boolean;
@@ -208,7 +210,7 @@ export interface StepEnd {
   allocated_bytes: number;
 }
 /**
- * Each level holds until the next event, so every point but the first comes after a corner.
+ * Each level holds until the next event, so it has a point at each end.
  */
 export interface CurveReply {
   time_us: number[];
@@ -234,6 +236,7 @@ export interface JobReport {
  */
 export interface JobSummary {
   ranks: number;
+  steps: number;
   is_compared: boolean;
   straggler: StragglerSummary | null;
   notes: string[];
@@ -320,12 +323,16 @@ export interface Routes {
   "timeline/search": SearchReply;
   "timeline/window": WindowReply;
   "ui/diff/aligned": AlignedReply;
+  "ui/kernels/by-launch": PageKernelLaunchRow;
+  "ui/kernels/by-name": PageKernelRow;
   "ui/kernels/summary": KernelSummary;
   "ui/memory/curve": CurveReply;
   "ui/modules": ModuleRow[];
+  "ui/modules/classes": PageModuleClassRow;
   "ui/operators/rankings": OperatorRankings;
   "ui/operators/stacks": PageStackRow;
   "ui/overview": OverviewReply;
+  "ui/selection": SelectionReply;
   "ui/tables/annotations": PageOperatorRow;
   "ui/tables/bandwidth": PageBandwidthRow;
   "ui/tables/collectives": PageCollectiveRow;
@@ -337,6 +344,7 @@ export interface Routes {
   "ui/tables/kernels-by-launch": PageKernelLaunchRow;
   "ui/tables/memory": PageMemoryRow;
   "ui/tables/memory-blocks": PageBlockRow;
+  "ui/tables/module-classes": PageModuleClassRow;
   "ui/tables/modules": PageModuleRow;
   "ui/tables/occupancy": PageOccupancyRow;
   "ui/tables/operators": PageOperatorRow;
@@ -365,10 +373,14 @@ export interface ChangeRow {
   new_host_us?: number;
   base_device_us?: number;
   new_device_us?: number;
+  side?: string;
+  base_event?: string;
+  new_event?: string;
 }
 export interface DiffSummary {
   step: StepComparison;
   changes: ChangesBySubject;
+  explained_by: ExplainedChange[];
   warnings: string[];
 }
 /**
@@ -391,6 +403,14 @@ export interface ChangesBySubject {
   module: ChangeRow[];
   operator: ChangeRow[];
   kernel: ChangeRow[];
+  annotation: ChangeRow[];
+  function: ChangeRow[];
+}
+export interface ExplainedChange {
+  subject: string;
+  name: string;
+  change_us: number;
+  side: string;
 }
 export interface PageBandwidthRow {
   data: BandwidthRow[];
@@ -404,9 +424,11 @@ export interface BandwidthRow {
   calls: number;
   transfer_us: number;
   mean_transfer_us: number;
-  mean_wait_us: number;
+  mean_wait_us: number | null;
   algorithm_gb_per_s: number | null;
   bus_gb_per_s: number | null;
+  worker?: string;
+  event?: string;
 }
 export interface PageRankCollectiveRow {
   data: RankCollectiveRow[];
@@ -422,6 +444,7 @@ export interface RankCollectiveRow {
   mean_latency_us: number;
   transfer_us: number;
   mean_transfer_us: number;
+  event?: string;
 }
 export interface PageRankRow {
   data: RankRow[];
@@ -471,6 +494,7 @@ export interface IdlePlaceRow {
   idle_us: number;
   percent: number;
   main_cause: string;
+  event?: string;
 }
 /**
  * Delays and queue depths are None if no kernel's launch was recorded.
@@ -773,6 +797,8 @@ export interface AlignedCallRow {
   new_device_us: number;
   device_change_us: number;
   path: string;
+  base_event?: string;
+  new_event?: string;
 }
 export interface AlignedOperatorRow {
   name: string;
@@ -785,6 +811,32 @@ export interface AlignedOperatorRow {
   base_device_us: number;
   new_device_us: number;
   device_change_us: number;
+}
+export interface PageKernelLaunchRow {
+  data: KernelLaunchRow[];
+  total_rows: number;
+}
+export interface KernelLaunchRow {
+  name: string;
+  uses_tensor_cores: boolean;
+  calls: number;
+  total_us: number;
+  mean_us: number;
+  max_us: number;
+  min_us: number;
+  blocks_per_sm: number | null;
+  occupancy_percent: number | null;
+  event?: number;
+  operator: string | null;
+  grid: string;
+  block: string;
+  registers_per_thread: number | null;
+  shared_memory_bytes: number | null;
+  operator_is_eligible: boolean;
+}
+export interface PageKernelRow {
+  data: KernelRow[];
+  total_rows: number;
 }
 export interface KernelSummary {
   ranking: Ranking;
@@ -810,9 +862,23 @@ export interface ModuleRow {
   device_self_us: number;
   backward_host_us: number;
   backward_device_us: number;
+  host_sum_us?: number;
+  device_sum_us?: number;
   own_host_us?: number;
   own_device_us?: number;
   parent?: number;
+  event?: number;
+}
+export interface PageModuleClassRow {
+  data: ModuleClassRow[];
+  total_rows: number;
+}
+export interface ModuleClassRow {
+  name: string;
+  modules: number;
+  calls: number;
+  device_us: number;
+  host_us: number;
   event?: number;
 }
 /**
@@ -844,6 +910,14 @@ export interface StackRow {
   event?: number;
   call_stack: string;
 }
+export interface SelectionReply {
+  whole_steps: number;
+  start_us: number;
+  end_us: number;
+  step_time_us: number;
+  has_shapes: boolean;
+  has_stacks: boolean;
+}
 export interface PageOperatorRow {
   data: OperatorRow[];
   total_rows: number;
@@ -869,32 +943,6 @@ export interface PageGpuStepRow {
   data: GpuStepRow[];
   total_rows: number;
 }
-export interface PageKernelRow {
-  data: KernelRow[];
-  total_rows: number;
-}
-export interface PageKernelLaunchRow {
-  data: KernelLaunchRow[];
-  total_rows: number;
-}
-export interface KernelLaunchRow {
-  name: string;
-  uses_tensor_cores: boolean;
-  calls: number;
-  total_us: number;
-  mean_us: number;
-  max_us: number;
-  min_us: number;
-  blocks_per_sm: number | null;
-  occupancy_percent: number | null;
-  event?: number;
-  operator: string | null;
-  grid: string;
-  block: string;
-  registers_per_thread: number | null;
-  shared_memory_bytes: number | null;
-  operator_is_eligible: boolean;
-}
 export interface PageMemoryRow {
   data: MemoryRow[];
   total_rows: number;
@@ -909,6 +957,7 @@ export interface MemoryRow {
   self_allocations: number;
   allocated_bytes: number;
   self_allocated_bytes: number;
+  event?: number;
 }
 export interface PageBlockRow {
   data: BlockRow[];
@@ -969,6 +1018,7 @@ export interface Rows {
   KernelLaunchRow: KernelLaunchRow;
   KernelRow: KernelRow;
   MemoryRow: MemoryRow;
+  ModuleClassRow: ModuleClassRow;
   ModuleRow: ModuleRow;
   OccupancyRow: OccupancyRow;
   OnDevice: OnDevice;

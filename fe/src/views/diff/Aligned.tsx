@@ -3,20 +3,33 @@ import { type Params, useRoute } from "../../api/client";
 import type { AlignedReply, DiffSummary } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Card } from "../../components/basics";
-import { update, usePageState } from "../../state/url";
+import type { PageState } from "../../state/hash";
+import { choose, usePageState } from "../../state/url";
 import { columnsOf } from "../../table/columns";
 import { LocalTable } from "../../table/LocalTable";
-import { CHANGE_STYLE, NameWithStatus } from "./changes";
+import { CHANGE_STYLE, eventStyles, NameWithStatus } from "./changes";
 
 const MOST_CALLS = 2000;
 const ON_DEVICE = ["base_device_us", "new_device_us", "device_change_us"] as const;
 const STYLE = { name: { render: NameWithStatus }, host_change_us: CHANGE_STYLE, device_change_us: CHANGE_STYLE };
 
 /** The median step of each side, call by call. */
-export function Aligned({ params, summary: { step } }: { params: Params; summary: DiffSummary }) {
+export function Aligned({
+  params,
+  summary: { step },
+  other,
+}: {
+  params: Params;
+  other: PageState;
+  summary: DiffSummary;
+}) {
   const path = usePageState().path ?? "0";
   const [base, next] = [step.base_median_step ?? undefined, step.new_median_step ?? undefined];
-  const steps = { ...params, first_step: base, last_step: base, exp_first_step: next, exp_last_step: next };
+  const steps = {
+    ...params,
+    ...(base && { first_step: base, last_step: base, start_us: undefined, end_us: undefined }),
+    ...(next && { exp_first_step: next, exp_last_step: next, exp_start_us: undefined, exp_end_us: undefined }),
+  };
   const query = useRoute("ui/diff/aligned", { ...steps, path, limit: MOST_CALLS }, { keepPrevious: true });
   const parts = path.split("-");
   return (
@@ -26,7 +39,7 @@ export function Aligned({ params, summary: { step } }: { params: Params; summary
       actions={<small>Click a row to go inside it.</small>}
     >
       <nav className="toolbar" aria-label="Path">
-        <button onClick={() => update({ path: undefined })}>
+        <button onClick={() => choose({ path: undefined })}>
           {base && next ? `Step ${base} against step ${next}` : "Everything"}
         </button>
         {parts.slice(1).map((_, index) => (
@@ -35,25 +48,25 @@ export function Aligned({ params, summary: { step } }: { params: Params; summary
           </Fragment>
         ))}
       </nav>
-      <Await query={query}>{(node) => <Tables key={node.path} node={node} />}</Await>
+      <Await query={query}>{(node) => <Tables key={node.path} node={node} other={other} />}</Await>
     </Card>
   );
 }
 
 function Crumb({ params, path }: { params: Params; path: string }) {
   const node = useRoute("ui/diff/aligned", { ...params, path, limit: MOST_CALLS }).data;
-  return <button onClick={() => update({ path })}>{node?.name.slice(0, 48) ?? "…"}</button>;
+  return <button onClick={() => choose({ path })}>{node?.name.slice(0, 48) ?? "…"}</button>;
 }
 
-function Tables({ node: { path, calls, operators } }: { node: AlignedReply }) {
+function Tables({ node: { path, calls, operators }, other }: { node: AlignedReply; other: PageState }) {
   const hasDevice = [...calls, ...operators].some((row) => row.base_device_us || row.new_device_us);
   const columns = useMemo(() => {
     const hide = ["status", ...(hasDevice ? [] : ON_DEVICE)] as const;
     return {
-      calls: columnsOf("AlignedCallRow", { hide: [...hide, "path"], style: STYLE }),
+      calls: columnsOf("AlignedCallRow", { hide: [...hide, "path"], style: { ...STYLE, ...eventStyles(other) } }),
       operators: columnsOf("AlignedOperatorRow", { hide: [...hide], style: STYLE }),
     };
-  }, [hasDevice]);
+  }, [hasDevice, other]);
   return (
     <>
       {calls.length > 0 && (
@@ -62,7 +75,7 @@ function Tables({ node: { path, calls, operators } }: { node: AlignedReply }) {
           rows={calls}
           columns={columns.calls}
           visibleRows={12}
-          onOpen={(row) => update({ path: row.path })}
+          onOpen={(row) => choose({ path: row.path })}
         />
       )}
       {(path !== "0" || !calls.length) && (

@@ -1,81 +1,45 @@
-import { useQuery } from "@tanstack/react-query";
-import { get, type Params, useProfile, useRoute } from "../../api/client";
-import { findEntry, useEntries } from "../../api/entries";
+import { useMemo } from "react";
+import { type Params, useRoute } from "../../api/client";
 import type { ChangeRow, DiffSummary } from "../../api/generated/replies";
 import { Await, Failure, Loading } from "../../components/Await";
 import { Bars } from "../../components/Bars";
 import { Answer, Card, Notes } from "../../components/basics";
-import { Segmented, Select } from "../../components/controls";
+import { Segmented } from "../../components/controls";
+import { DistinctNames } from "../../components/Name";
 import { percent, plural, signed, time } from "../../lib/format";
 import { shortName } from "../../lib/names";
-import { update, useChoice, usePageState } from "../../state/url";
+import type { PageState } from "../../state/hash";
+import { useChoice } from "../../state/url";
 import { ServerTable } from "../../table/ServerTable";
 import { Aligned } from "./Aligned";
-import { CHANGE_COLUMNS, changeColor, NameWithStatus, type Subject, SUBJECTS } from "./changes";
+import { changeColor, changeColumns, NameWithStatus, type Subject, SUBJECTS } from "./changes";
+import { PartnerBar, usePartner } from "./Partner";
+
+const MOST_PLACES = 3;
 
 export function DiffView() {
-  const { params: base, runs } = useProfile();
-  const { exp_run, exp_worker, exp_span, exp_step } = usePageState();
-  // A step alone means another step of this profile. Otherwise the next run is the likeliest partner.
-  const usual = exp_step ? String(base.run) : runs[(runs.indexOf(String(base.run)) + 1) % runs.length];
-  const run = runs.find((name) => name === exp_run) ?? usual ?? "";
-  const { data: entries, error } = useEntries(run);
-  const entry = findEntry(entries, exp_worker ?? String(base.worker), exp_span ?? String(base.span));
-  const steps = useQuery({
-    queryKey: ["steps of", run, entry, base.step_marker],
-    queryFn: () =>
-      get("steps", {
-        run,
-        worker: entry?.worker,
-        span: entry?.span,
-        step_marker: base.step_marker,
-      }),
-    enabled: !!entry,
-  }).data;
-  if (!entries || !entry) return error ? <Failure error={error} /> : <Loading />;
-
-  const chosen = { exp_run: run, exp_worker: entry.worker, exp_span: entry.span };
-  const choose = (changes: Record<string, string | undefined>) =>
-    update({ ...chosen, exp_step: undefined, path: undefined, ...changes });
+  const partner = usePartner();
+  const { entry, error, page } = partner;
+  if (!entry) return error ? <Failure error={error} /> : <Loading />;
+  const params = Object.fromEntries(Object.entries(page).map(([key, value]) => [`exp_${key}`, value]));
   return (
     <>
-      <div className="toolbar">
-        <span className="muted">The profile above is the base. Compare it with</span>
-        <Select label="Run" name="New run" value={run} options={runs} onChange={(name) => choose({ exp_run: name })} />
-        <Select
-          label="Worker"
-          name="New worker"
-          value={entry.worker}
-          options={entries.map(({ worker }) => worker)}
-          onChange={(name) => choose({ exp_worker: name })}
-        />
-        <Select
-          label="Span"
-          name="New span"
-          value={entry.span}
-          options={entries.filter(({ worker }) => worker === entry.worker).map(({ span }) => span)}
-          onChange={(name) => choose({ exp_span: name })}
-        />
-        {steps?.are_marked && (
-          <Select
-            label="Step"
-            name="New step"
-            value={exp_step ?? ""}
-            options={["", ...steps.data.map(({ step }) => step)]}
-            describe={(name) => name || "All"}
-            onChange={(name) => choose({ exp_step: name })}
-          />
-        )}
-      </div>
-      <Comparison
-        params={{ ...chosen, exp_first_step: exp_step, exp_last_step: exp_step, exp_version: entry.version }}
-      />
+      <PartnerBar partner={partner} />
+      <Notes notes={partner.notices} />
+      {partner.isReady ? <Comparison params={{ ...params, exp_version: entry.version }} other={page} /> : <Loading />}
     </>
   );
 }
 
-function Comparison({ params }: { params: Params }) {
-  const [subject, setSubject] = useChoice<Subject>("by", ["operator", "role", "module", "kernel"]);
+function Comparison({ params, other }: { params: Params; other: PageState }) {
+  const [subject, setSubject] = useChoice<Subject>("by", [
+    "operator",
+    "role",
+    "module",
+    "kernel",
+    "annotation",
+    "function",
+  ]);
   const query = useRoute("diff/summary", { ...params, limit: 6 });
   return (
     <Await query={query}>
@@ -85,25 +49,19 @@ function Comparison({ params }: { params: Params }) {
           <>
             <Notes notes={summary.warnings} />
             <DiffAnswer summary={summary} />
-            <div className={present.length === 3 ? "thirds" : "halves"}>
+            <div className="halves">
               {present.map((key) => (
-                <Card
-                  key={key}
-                  title={`By ${key}`}
-                  hint="The change per step, in self time. It is the host's or the device's, whichever is greater."
-                >
-                  <Bars bars={summary.changes[key].map(barOf)} format={signed(time)} />
-                </Card>
+                <Largest key={key} subject={key} changes={summary.changes[key]} />
               ))}
             </div>
-            <Aligned params={params} summary={summary} />
+            <Aligned params={params} summary={summary} other={other} />
             <Card title="All changes" hint="Every figure is per step, so different numbers of steps compare.">
               <ServerTable
                 key={subject}
                 name="changes"
                 route="diff/changes"
                 params={{ ...params, by: subject }}
-                columns={CHANGE_COLUMNS}
+                columns={changeColumns(other)}
                 actions={<Segmented label="Changes by" choices={SUBJECTS} value={subject} onChange={setSubject} />}
               />
             </Card>
@@ -114,31 +72,58 @@ function Comparison({ params }: { params: Params }) {
   );
 }
 
-const barOf = (change: ChangeRow) => ({
-  label: <NameWithStatus {...change} />,
-  value: change.change_us,
-  color: changeColor(change.change_us),
-});
-
-function DiffAnswer({ summary: { step, changes } }: { summary: DiffSummary }) {
-  const leaders = (["module", "operator", "kernel"] as const).flatMap((subject) =>
-    changes[subject].filter(({ change_us }) => change_us * step.change_us > 0).slice(0, 1),
+function Largest({ subject, changes }: { subject: Subject; changes: ChangeRow[] }) {
+  const names = useMemo(() => [changes.map(({ name }) => name)], [changes]);
+  const bars = changes.map((change) => ({
+    label: (
+      <>
+        <NameWithStatus {...change} />
+        {change.side && <small>&ensp;{change.side}</small>}
+      </>
+    ),
+    value: change.change_us,
+    color: changeColor(change.change_us),
+  }));
+  return (
+    <Card
+      title={`By ${subject}`}
+      hint="The change per step, in self time. It is the host's or the device's, whichever is greater."
+    >
+      <DistinctNames groups={names}>
+        <Bars bars={bars} format={signed(time)} />
+      </DistinctNames>
+    </Card>
   );
+}
+
+function DiffAnswer({ summary: { step, explained_by } }: { summary: DiffSummary }) {
+  const [role, ...places] = explained_by;
+  const subject = step.base_median_step && step.new_median_step ? "The median step" : "The time";
+  if (!step.change_us)
+    return (
+      <Answer>
+        {subject} is {time(step.base_us)} on both sides.
+      </Answer>
+    );
   return (
     <Answer>
-      The median step goes from {time(step.base_us)} to {time(step.new_us)}: <b>{signed(time)(step.change_us)}</b>, or{" "}
+      {subject} goes from {time(step.base_us)} to {time(step.new_us)}: <b>{signed(time)(step.change_us)}</b>, or{" "}
       {signed(percent)(step.change_percent)}.{" "}
       {step.exceeds_noise === null &&
         `With ${plural(Math.min(step.base_steps, step.new_steps), "step")} on one side, that cannot be told from noise. `}
-      {step.exceeds_noise === false
-        ? `That is within the step-to-step noise of ${time(step.noise_us ?? 0)}.`
-        : leaders.map(({ name, change_us }, index) => (
-            <span key={index}>
-              {index ? (index < leaders.length - 1 ? ", " : " and ") : "It changes most in "}
-              <b title={name}>{shortName(name).replace(/^(.{48}).{4,}/s, "$1…")}</b> ({signed(time)(change_us)})
-              {index === leaders.length - 1 && "."}
+      {step.exceeds_noise === false && `That is within the step-to-step noise of ${time(step.noise_us ?? 0)}.`}
+      {step.exceeds_noise !== false && role && (
+        <>
+          The largest part is <b>{role.name}</b> ({signed(time)(role.change_us)})
+          {places.slice(0, MOST_PLACES).map(({ subject, name, change_us }, index) => (
+            <span key={subject}>
+              {index ? ", and in" : `, as ${role.side} time in`} the {subject}{" "}
+              <b title={name}>{shortName(name).replace(/^(.{64}).{4,}/s, "$1…")}</b> ({signed(time)(change_us)})
             </span>
           ))}
+          .
+        </>
+      )}
     </Answer>
   );
 }

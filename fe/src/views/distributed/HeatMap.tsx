@@ -1,4 +1,4 @@
-import { Fragment, useState } from "react";
+import { Fragment } from "react";
 import { useRoute } from "../../api/client";
 import type { HeatMapReply } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
@@ -6,7 +6,7 @@ import { Card } from "../../components/basics";
 import { Segmented } from "../../components/controls";
 import { PALETTE } from "../../lib/colors";
 import { orAbsent, time } from "../../lib/format";
-import { navigate, useChoice } from "../../state/url";
+import { choose, navigate, useChoice, usePageState } from "../../state/url";
 import { type Bin, binsOf, worstOf } from "./bins";
 
 const METRICS = { lateness: "Lateness", wait: "Wait", step: "Step time", computation: "Computation" };
@@ -18,7 +18,7 @@ export function HeatMapCard({ isCompared }: { isCompared: boolean }) {
     "metric",
     isCompared ? ["lateness", "wait", "step", "computation"] : ["step", "computation", "lateness", "wait"],
   );
-  const query = useRoute("distributed/heatmap", { worker: undefined, metric }, { allRanks: true, keepPrevious: true });
+  const query = useRoute("distributed/heatmap", { metric }, { allRanks: true, keepPrevious: true });
   return (
     <Card
       title="Ranks by step"
@@ -41,7 +41,9 @@ export function HeatMap({
   startsAtZero: boolean;
   hasLinks?: boolean;
 }) {
-  const [zoomed, setZoomed] = useState<Bin>();
+  const [from = 0, to = 0] = usePageState().heat_ranks?.split("-").map(Number) ?? [];
+  const zoomed = from >= 0 && from < to && to <= heat.workers.length ? { from, to } : undefined;
+  const setZoomed = (bin?: Bin) => choose({ heat_ranks: bin && `${bin.from}-${bin.to}` });
   const bins = binsOf(zoomed ?? { from: 0, to: heat.workers.length }, MOST_COLUMNS);
   const isBinned = bins.some(({ from, to }) => to - from > 1);
   const known = heat.rows.flatMap((row) => row.values_us).filter((value) => value !== null);

@@ -33,7 +33,8 @@ export function DistributedAnswer({ job, hasLinks }: { job: JobSummary; hasLinks
       <Answer>
         {job.is_compared && !straggler && "No rank is steadily late. "}
         Communication that no computation hides takes <b>{time(communication_us)}</b> a step, or{" "}
-        {percent((100 * communication_us) / (job.step_us || 1))}. Computation hides another {time(overlap_us)}.
+        {percent((100 * communication_us) / (job.step_us || 1))}.{" "}
+        {overlap_us > 0 && `Computation hides another ${time(overlap_us)}.`}
       </Answer>
     </>
   );

@@ -3,7 +3,8 @@ import { Await } from "../../components/Await";
 import { Split } from "../../components/Bars";
 import { Answer, Card } from "../../components/basics";
 import { PALETTE, roleColor } from "../../lib/colors";
-import { percent, plural, time } from "../../lib/format";
+import { percent, time } from "../../lib/format";
+import { useSelection, useTotals } from "../../state/selection";
 import { columnsOf, nameOr } from "../../table/columns";
 import { ServerTable } from "../../table/ServerTable";
 
@@ -32,9 +33,12 @@ const columns = (title: string, none: string) =>
   });
 
 const BY_ANNOTATION = columns("Annotation", "Outside any annotation");
-const BY_LINE = columns("Function", "No Python stack: it needs with_stack=True");
+const BY_LINE = columns("Function", "Outside any function of yours");
+const WITHOUT_STACKS = columns("Function", "No Python stack: it needs with_stack=True");
 
 export function IdleSection({ device }: { device: number }) {
+  const totals = useTotals();
+  const hasStacks = useSelection().data?.has_stacks ?? true;
   const query = useRoute("gpu/idle", { device }, { keepPrevious: true });
   return (
     <Await query={query}>
@@ -42,9 +46,9 @@ export function IdleSection({ device }: { device: number }) {
         causes[0] ? (
           <>
             <Answer>
-              In the steps the GPU is idle for <b>{time(idle_us)}</b>, or {percent((100 * idle_us) / steps_us)}, in{" "}
-              {plural(gaps, "gap")} of up to {time(longest_gap_us)}. The largest cause is <b>{causes[0].name}</b>.{" "}
-              {causes[0].description}
+              The GPU is idle for <b>{totals.time(idle_us)}</b>
+              {totals.aStep}, or {percent((100 * idle_us) / steps_us)}, in {totals.plural(gaps, "gap")} of up to{" "}
+              {time(longest_gap_us)}. The largest cause is <b>{causes[0].name}</b>. {causes[0].description}
             </Answer>
             <Card title="Idle time by cause" hint="Each idle instant is blamed on what the host was doing.">
               <Split
@@ -64,7 +68,7 @@ export function IdleSection({ device }: { device: number }) {
                 name="idle by source line"
                 route="ui/tables/idle-by-line"
                 params={{ device }}
-                columns={BY_LINE}
+                columns={hasStacks ? BY_LINE : WITHOUT_STACKS}
                 sortedBy="idle_us"
                 visibleRows={10}
               />

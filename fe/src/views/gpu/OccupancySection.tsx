@@ -35,7 +35,7 @@ export function OccupancySection({ gpu }: { gpu: GpuRow }) {
           `The profiler recorded a false 0 for ${plural(facts.corrected_kernels, "kernel")}, with ${percent(facts.corrected_percent)} of the kernel time. Their occupancy is recomputed, here and in every view, and marked * below.`,
         ]
       : []),
-    ...(facts?.has_limits === false
+    ...(facts?.has_limits === false && facts.total_rows
       ? [
           "This trace lacks the registers or the device's limits that occupancy is worked out from. Only NVIDIA traces have them.",
         ]
@@ -71,6 +71,7 @@ export function OccupancySection({ gpu }: { gpu: GpuRow }) {
       <Card title="Occupancy by kernel" hint="One row per kernel and launch configuration.">
         <ServerTable
           name="occupancy"
+          isMain
           route="ui/tables/occupancy"
           params={{ device: gpu.id }}
           columns={COLUMNS}

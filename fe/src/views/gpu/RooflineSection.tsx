@@ -6,18 +6,20 @@ import { Answer, Card, Empty, Notes } from "../../components/basics";
 import { Chart, tooltip } from "../../components/Chart";
 import { DEVICE_COLOR, PALETTE } from "../../lib/colors";
 import { bandwidth, decimal, flopRate, orAbsent, percent, terse, time } from "../../lib/format";
+import { useSelection } from "../../state/selection";
 import { navigate } from "../../state/url";
 import { columnsOf } from "../../table/columns";
 import { ServerTable } from "../../table/ServerTable";
 
 const COLUMNS = columnsOf("RooflineRow", {
   hide: ["peak", "flops", "moved_bytes", "family"],
-  style: { dtype: { width: 74 }, total_us: { bar: DEVICE_COLOR }, bound: { width: 76 } },
+  style: { name: { grow: 2 }, dtype: { width: 74 }, total_us: { bar: DEVICE_COLOR }, bound: { width: 76 } },
 });
 
 const FAMILY_COLORS: Record<string, string> = { Attention: PALETTE.orange, Convolution: PALETTE.green };
 
 export function RooflineSection({ device }: { device: number }) {
+  const hasShapes = useSelection().data?.has_shapes ?? true;
   const query = useRoute("gpu/roofline", { device, limit: 300 }, { keepPrevious: true });
   return (
     <Await query={query}>
@@ -27,8 +29,15 @@ export function RooflineSection({ device }: { device: number }) {
           return (
             <Empty title="No operator here has a FLOP model">
               <p>
-                The roofline covers matrix products, convolutions and attention, and needs{" "}
-                <code>record_shapes=True</code>. Kernels inside CUDA graphs have no operator.
+                The roofline covers matrix products, convolutions and attention.{" "}
+                {hasShapes ? (
+                  "None of them launched a kernel in this selection."
+                ) : (
+                  <>
+                    It needs <code>record_shapes=True</code>.
+                  </>
+                )}{" "}
+                Kernels inside CUDA graphs have no operator.
               </p>
             </Empty>
           );

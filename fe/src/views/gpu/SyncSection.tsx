@@ -4,6 +4,7 @@ import { Await } from "../../components/Await";
 import { Answer, Card, Stat } from "../../components/basics";
 import { PALETTE, roleColor } from "../../lib/colors";
 import { count, decimal, orAbsent, percent, plural, time } from "../../lib/format";
+import { useTotals } from "../../state/selection";
 import { columnsOf } from "../../table/columns";
 import { LocalTable } from "../../table/LocalTable";
 import { ServerTable } from "../../table/ServerTable";
@@ -62,6 +63,7 @@ export function SyncSection({ device }: { device: number }) {
 }
 
 function Leader({ row }: { row?: SyncRow }) {
+  const totals = useTotals();
   if (!row) return <Answer>The host never waits for the GPU in this selection.</Answer>;
   if (!row.idle_us) return <Answer>No sync leaves the GPU idle in this selection.</Answer>;
   const place = row.source_line || row.annotation;
@@ -74,7 +76,8 @@ function Leader({ row }: { row?: SyncRow }) {
           in <b>{place}</b>
         </>
       )}
-      . After its {plural(row.calls, "call")} the GPU is idle for <b>{time(row.idle_us)}</b>.
+      . After its {totals.plural(row.calls, "call")} the GPU is idle for <b>{totals.time(row.idle_us)}</b>
+      {totals.aStep}.
     </Answer>
   );
 }

@@ -4,7 +4,8 @@ import { Bars, Split } from "../../components/Bars";
 import { Answer, Card } from "../../components/basics";
 import { StackedBars } from "../../components/StackedBars";
 import { DEVICE_COLOR, PALETTE, roleColor } from "../../lib/colors";
-import { percent, plural, time } from "../../lib/format";
+import { percent } from "../../lib/format";
+import { useTotals } from "../../state/selection";
 import { TERMS } from "../../table/columns";
 
 const PARTS = (
@@ -18,6 +19,7 @@ const PARTS = (
 
 export function TimeSection({ reply }: { reply: GpuTimeReply }) {
   const { total, steps, families, gpu } = reply;
+  const { time, plural, aStep } = useTotals();
   const largest = families.find(({ name }) => name !== "Communication");
   const share = (us: number) => percent((100 * us) / (total.total_us || 1));
   const chart = useMemo(
@@ -30,11 +32,12 @@ export function TimeSection({ reply }: { reply: GpuTimeReply }) {
   return (
     <>
       <Answer>
-        GPU {gpu.id} computes for <b>{share(total.compute_us)}</b> of {time(total.total_us)}, and is idle for{" "}
-        <b>{share(total.idle_us)}</b>.{largest && ` The largest family of compute kernels is ${largest.name}.`}
+        GPU {gpu.id} computes for <b>{share(total.compute_us)}</b> of {time(total.total_us)}
+        {aStep}, and is idle for <b>{share(total.idle_us)}</b>.
+        {largest && ` The largest family of compute kernels is ${largest.name}.`}
       </Answer>
       <div className="halves">
-        <Card title="GPU time" hint="Over the selected steps, or all of them.">
+        <Card title="GPU time" hint="Each instant counts as the first of these that applies.">
           <Split parts={PARTS.map((part) => ({ ...part, valueUs: total[part.key] }))} />
         </Card>
         <Card
@@ -42,6 +45,7 @@ export function TimeSection({ reply }: { reply: GpuTimeReply }) {
           hint="The sum of the kernels' times. A family is told by the kernel's name, or else by its operator's."
         >
           <Bars
+            format={time}
             total={families.reduce((sum, family) => sum + family.time_us, 0)}
             bars={families.map(({ name, calls, time_us }) => ({
               label: (

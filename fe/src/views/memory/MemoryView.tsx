@@ -2,11 +2,12 @@ import { useProfile, useRoute } from "../../api/client";
 import type { Holder, HoldersByPlace, MemorySummary } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Bars } from "../../components/Bars";
-import { Answer, Card, Link, Name, Notes } from "../../components/basics";
+import { Answer, Card, Link, Notes } from "../../components/basics";
 import { Segmented, Select } from "../../components/controls";
+import { Name } from "../../components/Name";
 import { PALETTE } from "../../lib/colors";
 import { bytes, instant, percent, signed } from "../../lib/format";
-import { update, useChoice, usePageState } from "../../state/url";
+import { choose, useChoice, usePageState } from "../../state/url";
 import { CurveCard } from "./Curve";
 import { EventsCard, StatisticsCard } from "./tables";
 
@@ -36,7 +37,7 @@ export function MemoryView() {
                   label="Device"
                   value={summary.device}
                   options={summary.devices}
-                  onChange={(name) => update({ device: name })}
+                  onChange={(name) => choose({ device: name })}
                 />
               )
             }
@@ -71,7 +72,8 @@ const notesOf = ({ is_running_sum, has_addresses, peak, out_of_memory: [failed] 
 
 export function MemoryAnswer({ summary }: { summary: MemorySummary }) {
   const { peak, capacity_bytes, growth, device } = summary;
-  if (!peak) return <Answer>Nothing was allocated or released on {device} in this selection.</Answer>;
+  if (!peak) return <Answer>The trace has no memory events of {device} up to the end of this selection.</Answer>;
+  const gained = (growth.step_ends.at(-1)?.allocated_bytes ?? 0) - (growth.step_ends[0]?.allocated_bytes ?? 0);
   const source = (["annotation", "source_line", "operator"] as const)
     .map((place) => growth.holders[place][0]?.name)
     .find(Boolean);
@@ -93,7 +95,10 @@ export function MemoryAnswer({ summary }: { summary: MemorySummary }) {
           .
         </>
       ) : (
-        growth.per_step_bytes !== null && "It does not grow from step to step."
+        growth.per_step_bytes !== null &&
+        (gained > 0
+          ? `It does not grow regularly, but the last step ends ${bytes(gained)} higher than the first.`
+          : "It does not grow from step to step.")
       )}
     </Answer>
   );

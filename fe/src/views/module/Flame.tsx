@@ -1,15 +1,16 @@
-import { useMemo, useState } from "react";
+import { useMemo } from "react";
 import { useRoute } from "../../api/client";
 import type { FlameReply } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Card } from "../../components/basics";
 import { Segmented } from "../../components/controls";
 import { nameColor } from "../../lib/colors";
-import { percent, plural, time } from "../../lib/format";
+import { count, percent } from "../../lib/format";
 import { shortName } from "../../lib/names";
+import { useTotals } from "../../state/selection";
 import { useIsDark } from "../../state/theme";
-import { useChoice } from "../../state/url";
-import { layOut, ROOT, totalUs } from "./layout";
+import { choose, useChoice, usePageState } from "../../state/url";
+import { layOut, nodeAt, pathOf, ROOT, totalUs } from "./layout";
 
 const STACKS = { modules: "Modules", python: "Python stacks", hooks: "Hooks" };
 const TIMES = { device: "Device time", host: "Host time" };
@@ -26,7 +27,7 @@ export function FlameCard({ offered, hasDevice }: { offered: [Stacks, ...Stacks[
   return (
     <Card
       title="Flame graph"
-      hint="Calls with the same path are merged, widest first. Each thread adds its own time."
+      hint="Calls with the same path are merged, widest first. Each thread adds its own time. Backward work stands under its module."
       actions={
         <>
           <small>Click to zoom.</small>
@@ -35,13 +36,14 @@ export function FlameCard({ offered, hasDevice }: { offered: [Stacks, ...Stacks[
         </>
       }
     >
-      <Await query={query}>{(data) => <Flame key={query.dataUpdatedAt} data={data} />}</Await>
+      <Await query={query}>{(data) => <Flame data={data} />}</Await>
     </Card>
   );
 }
 
 function Flame({ data }: { data: FlameReply }) {
-  const [focus, setFocus] = useState(ROOT);
+  const { time, plural } = useTotals();
+  const focus = nodeAt(data, usePageState().focus);
   const isDark = useIsDark();
   const boxes = useMemo(() => layOut(data, focus), [data, focus]);
   const total = totalUs(data);
@@ -59,7 +61,7 @@ function Flame({ data }: { data: FlameReply }) {
                 key={node}
                 title={`${name}\n${time(us)}, ${percent((100 * us) / total)}${calls}`}
                 tabIndex={width < LABELLED_FROM ? -1 : 0}
-                onClick={() => setFocus(node)}
+                onClick={() => choose({ focus: pathOf(data, node) })}
                 style={{
                   top: level * LEVEL_PX,
                   left: `${100 * left}%`,
@@ -74,7 +76,7 @@ function Flame({ data }: { data: FlameReply }) {
         </div>
       </div>
       {data.omitted > 0 && (
-        <small>The smallest {plural(data.omitted, "path")} are left out. Select fewer steps to see more.</small>
+        <small>The smallest {count(data.omitted)} paths are left out. Select fewer steps to see more.</small>
       )}
     </>
   );

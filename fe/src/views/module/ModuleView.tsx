@@ -4,35 +4,47 @@ import type { ModuleRow } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Answer, Card } from "../../components/basics";
 import { DEVICE_COLOR, HOST_COLOR } from "../../lib/colors";
-import { percent, time } from "../../lib/format";
+import { percent } from "../../lib/format";
 import { shortName } from "../../lib/names";
+import { useTotals } from "../../state/selection";
 import { columnsOf } from "../../table/columns";
 import { LocalTable } from "../../table/LocalTable";
+import { ServerTable } from "../../table/ServerTable";
 import { FlameCard, type Stacks } from "./Flame";
 
-const [HOST, DEVICE] = [
-  { bar: HOST_COLOR, width: 96 },
-  { bar: DEVICE_COLOR, width: 96 },
-];
+const [HOST, DEVICE] = [{ bar: HOST_COLOR }, { bar: DEVICE_COLOR }];
+const ON_DEVICE = ["device_sum_us", "device_total_us", "device_self_us", "backward_device_us"] as const;
 const COLUMNS = columnsOf("ModuleRow", {
-  first: ["name", "calls", "operators", "device_total_us", "device_self_us", "backward_device_us"],
-  hide: ["path", "own_host_us", "own_device_us", "parent"],
+  first: ["name", "path", "calls", "operators", ...ON_DEVICE, "host_sum_us"],
+  hide: ["own_host_us", "own_device_us", "parent"],
   style: {
+    path: { isExportOnly: true },
+    device_sum_us: DEVICE,
     device_total_us: DEVICE,
     device_self_us: DEVICE,
     backward_device_us: DEVICE,
+    host_sum_us: HOST,
     host_total_us: HOST,
     host_self_us: HOST,
     backward_host_us: HOST,
   },
 });
 
+/** The columns that say nothing about these rows. */
+function emptyColumns(rows: ModuleRow[]): string[] {
+  const lacks = (key: keyof ModuleRow) => !rows.some((row) => row[key]);
+  return [
+    ...(lacks("device_sum_us") ? ON_DEVICE : []),
+    ...(lacks("backward_host_us") ? ["backward_host_us", "backward_device_us", "host_sum_us", "device_sum_us"] : []),
+  ];
+}
+
 const useTree = (tree: string) => useRoute("ui/modules", { tree }, { keepPrevious: true });
 
 export function ModuleView() {
   return (
     <Await query={useTree("python")}>
-      {(rows) => <Modules rows={rows} stacks={rows.length ? ["modules", "python"] : ["python"]} />}
+      {(rows) => <Modules rows={rows} tree="python" stacks={rows.length ? ["modules", "python"] : ["python"]} />}
     </Await>
   );
 }
@@ -43,7 +55,7 @@ export function LightningView() {
     <Await query={useTree("lightning")}>
       {(rows) => (
         <>
-          <Modules rows={rows} stacks={["hooks", "modules"]} />
+          <Modules rows={rows} tree="lightning" stacks={["hooks", "modules"]} />
           <Await query={hooks}>{(found) => <Tree title="Hooks" rows={found} sortedBy="host_total_us" />}</Await>
         </>
       )}
@@ -51,18 +63,36 @@ export function LightningView() {
   );
 }
 
-function Modules({ rows, stacks }: { rows: ModuleRow[]; stacks: [Stacks, ...Stacks[]] }) {
+function Modules({ rows, tree, stacks }: { rows: ModuleRow[]; tree: string; stacks: [Stacks, ...Stacks[]] }) {
   const hasDevice = rows.some((row) => row.device_total_us > 0);
   return (
     <>
       <Leader rows={rows} side={hasDevice ? "device" : "host"} />
       <FlameCard offered={stacks} hasDevice={hasDevice} />
-      {rows.length > 0 && <Tree title="Modules" rows={rows} />}
+      {rows.length > 0 && (
+        <>
+          <Tree title="Modules" rows={rows} />
+          <Card title="Module classes" hint="Each module's own time, forward and backward, summed by its class.">
+            <ServerTable
+              name="module classes"
+              route="ui/modules/classes"
+              params={{ tree }}
+              sortedBy={hasDevice ? "device_us" : "host_us"}
+              visibleRows={10}
+              columns={columnsOf("ModuleClassRow", {
+                hide: hasDevice ? [] : ["device_us"],
+                style: { device_us: DEVICE, host_us: HOST },
+              })}
+            />
+          </Card>
+        </>
+      )}
     </>
   );
 }
 
 function Leader({ rows, side }: { rows: ModuleRow[]; side: "host" | "device" }) {
+  const { time, aStep } = useTotals();
   if (!rows.length) return <Answer>No module was called in this selection.</Answer>;
   const ownUs = (row: ModuleRow) => row[`own_${side}_us`] ?? 0;
   const first = rows.reduce((most, row) => (ownUs(row) > ownUs(most) ? row : most));
@@ -71,6 +101,7 @@ function Leader({ rows, side }: { rows: ModuleRow[]; side: "host" | "device" }) 
     <Answer>
       <b title={first.name}>{shortName(first.name)}</b> takes the most {side} time, submodules aside:{" "}
       {time(ownUs(first))}
+      {aStep}
       {first.backward_host_us > 0 && " forward and backward"}, or {percent((100 * ownUs(first)) / total)} of that of all
       modules.
     </Answer>
@@ -90,10 +121,10 @@ function nested(rows: ModuleRow[]) {
 
 function Tree({ title, rows, sortedBy }: { title: string; rows: ModuleRow[]; sortedBy?: keyof ModuleRow }) {
   const tree = useMemo(() => nested(rows), [rows]);
-  const columns = useMemo(
-    () => COLUMNS.filter(({ key }) => !/device|backward/.test(key) || rows.some((row) => row[key])),
-    [rows],
-  );
+  const columns = useMemo(() => {
+    const empty = emptyColumns(rows);
+    return COLUMNS.filter(({ key }) => !empty.includes(key));
+  }, [rows]);
   return (
     <Card title={title}>
       <LocalTable name={title.toLowerCase()} {...tree} sortedBy={sortedBy} columns={columns} visibleRows={20} />

@@ -30,3 +30,22 @@ export function layOut({ parent, time_us }: FlameReply, focus: number): Box[] {
 
 export const totalUs = ({ parent, time_us }: Pick<FlameReply, "parent" | "time_us">) =>
   time_us.reduce((sum, us, node) => sum + (parent[node] === ROOT ? us : 0), 0);
+
+/** Names a node in the address bar. Unlike its index, its names still hold for other steps and workers. */
+export function pathOf({ names, name, parent }: FlameReply, node: number): string | undefined {
+  const path = [];
+  for (let at = node; at !== ROOT; at = parent[at] ?? ROOT) path.unshift(names[name[at] ?? -1]);
+  return path.join("\n") || undefined;
+}
+
+/** As far down the path as there are nodes. */
+export function nodeAt({ names, name, parent }: FlameReply, path: string | undefined): number {
+  let node = ROOT;
+  for (const wanted of path?.split("\n") ?? []) {
+    const outer = node;
+    const child = parent.findIndex((of, at) => of === outer && names[name[at] ?? -1] === wanted);
+    if (child < 0) break;
+    node = child;
+  }
+  return node;
+}

@@ -1,4 +1,4 @@
-import type { Diagnosis } from "../../api/generated/replies";
+import type { Diagnosis, StepTime } from "../../api/generated/replies";
 import { Card, Link, Notes, Term } from "../../components/basics";
 import { time } from "../../lib/format";
 
@@ -8,7 +8,7 @@ const SAVING = "An upper bound on the time that this fix saves in each step. Sav
 const withCode = (text: string) =>
   text.split("`").map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part));
 
-export function Findings(props: { diagnosis: Diagnosis; stepUs: number; isPartial?: boolean; hasLinks?: boolean }) {
+export function Findings(props: { diagnosis: Diagnosis; step: StepTime; isPartial?: boolean; hasLinks?: boolean }) {
   const { findings, failed_rules } = props.diagnosis;
   const caveats = [...props.diagnosis.caveats, ...failed_rules.map(({ message }) => message)];
   return (
@@ -25,7 +25,10 @@ export function Findings(props: { diagnosis: Diagnosis; stepUs: number; isPartia
                 <Term hint={SAVING}>
                   <small>saves up to</small>
                   <strong>{time(finding.saving_us)}</strong>
-                  <small>{Math.min(100, Math.round((100 * finding.saving_us) / props.stepUs))}% of a step</small>
+                  <small>
+                    {Math.min(100, Math.round((100 * finding.saving_us) / props.step.mean_us))}% of{" "}
+                    {props.step.are_marked ? "a step" : "the time"}
+                  </small>
                 </Term>
               )}
             </div>

@@ -9,11 +9,16 @@ import { TERMS } from "../../table/columns";
 
 export function OverviewAnswer({ overview }: { overview: OverviewReply }) {
   const largest = overview.roles.reduce((most, role) => (role.mean_us > most.mean_us ? role : most));
-  const { mean_us, are_marked } = overview.step_time;
+  const { mean_us, are_marked, steps } = overview.step_time;
+  let lead = are_marked ? "A step takes" : "No steps are marked here. The whole range takes";
+  if (overview.is_range)
+    lead = are_marked
+      ? `This range holds ${plural(steps, "whole step")}. A step takes`
+      : "This range holds no whole step. It lasts";
   return (
     <Answer>
-      {are_marked ? "A step takes" : "No steps are marked here. The whole range takes"} <b>{time(mean_us)}</b>. The
-      largest part is <b title={largest.definition}>{largest.name}</b>, at {percent(largest.percent)}.
+      {lead} <b>{time(mean_us)}</b>. The largest part is <b title={largest.definition}>{largest.name}</b>, at{" "}
+      {percent(largest.percent)}.
     </Answer>
   );
 }
@@ -27,13 +32,16 @@ export function OverviewCards({ overview, onStep }: { overview: OverviewReply; o
   return (
     <>
       <div className="wide-narrow">
-        <Card title="Step time" hint="A step runs until the GPU has finished the work that the step launched.">
+        <Card
+          title={spread.are_marked ? "Step time" : "Time"}
+          hint="A step runs until the GPU has finished the work that the step launched."
+        >
           <div className="stats">
             <Stat
               title="Mean"
               hint="The mean over the selected steps."
               value={time(spread.mean_us)}
-              note={plural(spread.steps, "step")}
+              note={spread.are_marked ? plural(spread.steps, "step") : "no whole step"}
             />
             <Stat
               title="Median"

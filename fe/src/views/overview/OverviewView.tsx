@@ -18,7 +18,7 @@ export function OverviewView() {
           <OverviewAnswer overview={reply} />
           <Await query={all.data ? all : own}>
             {(diagnosis) => (
-              <Findings diagnosis={diagnosis} stepUs={reply.step_time.mean_us} isPartial={all.isPending} hasLinks />
+              <Findings diagnosis={diagnosis} step={reply.step_time} isPartial={all.isPending} hasLinks />
             )}
           </Await>
           <OverviewCards overview={reply} onStep={reply.step_time.are_marked ? selectStep : undefined} />

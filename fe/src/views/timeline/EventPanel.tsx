@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { get } from "../../api/client";
-import { Facts, Link, Name, Swatch, Term } from "../../components/basics";
+import { Facts, Link, Swatch, Term } from "../../components/basics";
+import { Name } from "../../components/Name";
 import { Stack } from "../../components/Stack";
 import { bandwidth, bytes, count, instant, percent, plural } from "../../lib/format";
 import { useDebounced } from "../../lib/hooks";
@@ -25,7 +26,7 @@ export function EventTitle({ rank, details, namesRank }: Selected & { namesRank:
         <Name name={details.name} />
       </h2>
       <small>{namesRank ? `${details.kind} on ${rank.worker}` : details.kind}</small>
-      {view && <Link to={{ view, worker: rank.worker, search: details.name.slice(0, 400) }}>All its calls</Link>}
+      {view && <Link to={{ view, worker: rank.worker, only: details.name }}>All its calls</Link>}
     </>
   );
 }

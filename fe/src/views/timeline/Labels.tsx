@@ -1,5 +1,6 @@
 import { memo } from "react";
 import { bytes, count, plural } from "../../lib/format";
+import { workerLabel } from "../../lib/names";
 import { type Row, RULER_PX, type Screen } from "./rows";
 import { clamp } from "./span";
 import { isCounter } from "./trackKinds";
@@ -10,6 +11,7 @@ const STEPS_HINT =
 
 interface Props {
   screen: Screen;
+  workers: string[];
   /** Whose steps the ruler shows, if there are several ranks. */
   mainWorker?: string;
   hasSteps: boolean;
@@ -18,7 +20,7 @@ interface Props {
 }
 
 /** The names of the groups and tracks in view. */
-export const Labels = memo(function Labels({ screen, mainWorker, hasSteps, onFold, onPin }: Props) {
+export const Labels = memo(function Labels({ screen, workers, mainWorker, hasSteps, onFold, onPin }: Props) {
   return (
     <div className="labels">
       {screen.visible().map(({ row }) => {
@@ -28,7 +30,7 @@ export const Labels = memo(function Labels({ screen, mainWorker, hasSteps, onFol
           screen.y(row),
           screen.y(row) + row.height - NAME_PX,
         );
-        const { name, note, hint } = describe(row, mainWorker !== undefined);
+        const { name, note, hint } = describe(row, workers);
         const isSecondary =
           !row.isHeader && !row.isPinned && row.track && "is_secondary" in row.track && row.track.is_secondary;
         const text = (
@@ -69,18 +71,24 @@ export const Labels = memo(function Labels({ screen, mainWorker, hasSteps, onFol
       })}
       <header style={{ height: RULER_PX }}>
         <small>Time</small>
-        {hasSteps && <small title={STEPS_HINT}>{mainWorker === undefined ? "Steps" : `Steps of ${mainWorker}`}</small>}
+        {hasSteps && (
+          <small title={STEPS_HINT}>
+            {mainWorker === undefined ? "Steps" : `Steps of ${workerLabel(mainWorker, workers)}`}
+          </small>
+        )}
       </header>
     </div>
   );
 });
 
-function describe({ rank, group, track, isHeader, isPinned, isFolded }: Row, namesRank: boolean) {
+function describe({ rank, group, track, isHeader, isPinned, isFolded }: Row, workers: string[]) {
+  const namesRank = workers.length > 1;
+  const prefix = namesRank ? `${workerLabel(rank.worker, workers)} · ` : "";
   const owner = namesRank ? `${rank.worker} · ${group.name}` : group.name;
-  if (isHeader || !track) return { name: owner, note: group.note, hint: `${owner}: ${group.note}` };
+  if (isHeader || !track) return { name: prefix + group.name, note: group.note, hint: `${owner}: ${group.note}` };
   // Kineto names a thread "thread 8660 (pt_autograd_0)", and the end is what tells them apart.
   const [, id, role] = /^thread (-?\d+) \((.+)\)$/.exec(track.name) ?? [];
-  const name = (isPinned && namesRank ? `${rank.worker} · ` : "") + (role ?? track.name);
+  const name = (isPinned ? prefix : "") + (role ?? track.name);
   if (isCounter(track)) {
     const note = track.kind === "bytes" ? `≤ ${bytes(track.peak)}` : "";
     return { name, note, hint: `${owner}: ${track.name}. ${track.hint}` };

@@ -3,11 +3,14 @@ import { type RefObject, useEffect, useRef, useState } from "react";
 import { get } from "../../api/client";
 import type { SearchReply } from "../../api/generated/replies";
 import { count } from "../../lib/format";
-import { update } from "../../state/url";
+import { currentState, update } from "../../state/url";
 import type { Camera } from "./camera";
 import type { Rank } from "./ranks";
+import type { Span } from "./span";
 
 const TYPING_MS = 200;
+/** The view may still be on its way to a hit. */
+const ARRIVING_MS = 1000;
 
 /** Each rank's matches. */
 export const matchesOf = (ranks: Rank[], search: string) =>
@@ -23,15 +26,16 @@ interface Props {
   camera: Camera;
   search: string;
   matches?: SearchReply[];
+  selected?: Span;
   onFind: (rank: Rank, event: string) => void;
 }
 
 /** Matches count in order of time, rank after rank. */
-export function Search({ input, ranks, camera, search, matches, onFind }: Props) {
+export function Search({ input, ranks, camera, search, matches, selected, onFind }: Props) {
   const client = useQueryClient();
   const [draft, setDraft] = useState<string>();
   const [status, setStatus] = useState<{ of: SearchReply[] | undefined; text: string }>();
-  const cursor = useRef<{ of: SearchReply[]; index: number }>(undefined);
+  const cursor = useRef<{ of: SearchReply[]; index: number; event?: string; atMs: number }>(undefined);
   const queue = useRef(Promise.resolve());
   const text = draft ?? search;
 
@@ -49,19 +53,27 @@ export function Search({ input, ranks, camera, search, matches, onFind }: Props)
     return (await get("timeline/search", { ...rank.params, search: text, left_us })).before ?? 0;
   }
 
+  /** Unless the user has since selected something else, or moved away from it. */
+  function lastHit(found: SearchReply[]): number | undefined {
+    const hit = cursor.current;
+    if (hit?.of !== found || hit.event !== currentState().event) return;
+    const isInView = selected && selected.left <= camera.view.right && camera.view.left <= selected.right;
+    return isInView || performance.now() - hit.atMs < ARRIVING_MS ? hit.index : undefined;
+  }
+
   async function advance(by: 1 | -1) {
     const found = await client.fetchQuery(matchesOf(ranks, text));
     const total = sum(found);
     if (!total) return;
-    const from = cursor.current?.of === found ? cursor.current.index : (await firstInView(found)) - Number(by > 0);
+    const from = lastHit(found) ?? (await firstInView(found)) - Number(by > 0);
     const index = (from + by + total) % total;
-    cursor.current = { of: found, index };
     const position = found.findIndex((_, at) => index < sum(found.slice(0, at + 1)));
     const rank = ranks[position];
     if (!rank) return;
     const params = { ...rank.params, search: text, index: index - sum(found.slice(0, position)) };
     const { event } = await get("timeline/search", params);
     if (!input.current || !event) return;
+    cursor.current = { of: found, index, event, atMs: performance.now() };
     setStatus({ of: found, text: `${count(index + 1)} of ${count(total)}` });
     onFind(rank, event);
   }

@@ -6,7 +6,7 @@ import { Await, Failure, Loading } from "../../components/Await";
 import { Notes } from "../../components/basics";
 import { Segmented, Select } from "../../components/controls";
 import { useIsDark } from "../../state/theme";
-import { update, usePageState } from "../../state/url";
+import { choose, navigate, update, usePageState } from "../../state/url";
 import { EventPanel, EventTitle } from "./EventPanel";
 import { Help, HELP_ID } from "./Help";
 import { useKeys } from "./keys";
@@ -61,9 +61,9 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
   const rangeRank = ranks.all.find(({ worker }) => worker === state.range_worker) ?? ranks.main;
   const [tab, setTab] = useState<"event" | "range">("event");
   const shownRange = tab === "range" || !isAsked ? range : undefined;
-  const applicable = range && selectionOf(ranks.main, range);
+  const applicable = range && selectionOf(rangeRank, range);
 
-  function choose(rank: Rank, event: string, framing: Framing = revealing) {
+  function follow(rank: Rank, event: string, framing: Framing = revealing) {
     setTab("event");
     select(rank, event, framing);
   }
@@ -72,11 +72,19 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
     update({ range: formatSpan(span), range_worker: rank === ranks.main ? undefined : rank.worker });
   }
   const clear = () => update({ event: undefined, event_worker: undefined, range: undefined, range_worker: undefined });
+  function applyRange() {
+    const selection = { ...applicable, first_step: undefined, last_step: undefined };
+    if (rangeRank === ranks.main) return choose(selection);
+    // The selection is on one rank's clock, so that rank becomes the top bar's.
+    const workers = JSON.stringify(ranks.all.map(({ worker }) => worker));
+    navigate({ view: "Trace", worker: rangeRank.worker, ranks: workers, ...selection });
+  }
+
   function fit() {
     if (shownRange) camera.glide(padded(shownRange, 0.05));
     else if (selected) camera.glide(fitted(spanOfSelected(selected)));
   }
-  const goTo = (event: string | undefined) => selected && (() => event && choose(selected.rank, event));
+  const goTo = (event: string | undefined) => selected && (() => event && follow(selected.rank, event));
   const linked = (isWanted: (link: LinkedEvent) => boolean) => goTo(selected?.details.links.find(isWanted)?.event);
   const around = selected?.details.neighbours;
   useKeys(camera, {
@@ -118,8 +126,8 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
           )}
           <button
             disabled={!applicable}
-            title={`Limit the other views of ${ranks.main.worker} to this range`}
-            onClick={() => update({ ...applicable, first_step: undefined, last_step: undefined })}
+            title={`Limit the other views of ${rangeRank.worker} to this range`}
+            onClick={applyRange}
           >
             Apply to all views
           </button>
@@ -140,7 +148,8 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
         <Search
           input={searchInput}
           ranks={ranks.all}
-          onFind={(rank, event) => choose(rank, event, magnifying)}
+          onFind={(rank, event) => follow(rank, event, magnifying)}
+          selected={selected && spanOfSelected(selected)}
           {...{ camera, search, matches }}
         />
         <span className="push" />
@@ -173,17 +182,17 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
         <Overview rank={ranks.main} {...{ bounds, camera, look, found, marked }} />
         <Tracks
           {...{ ranks, camera, look, hasCounters, hasMarks, selected, range, selection }}
-          onSelect={(rank, event) => choose(rank, event, staying)}
+          onSelect={(rank, event) => follow(rank, event, staying)}
           onRange={mark}
           onClear={clear}
         />
         <Panel isOpen={isAsked || !!range} title={title} onClose={clear}>
           {shownRange ? (
-            <RangePanel rank={rangeRank} range={shownRange} onPick={(event) => choose(rangeRank, event, magnifying)} />
+            <RangePanel rank={rangeRank} range={shownRange} onPick={(event) => follow(rangeRank, event, magnifying)} />
           ) : error ? (
             <Failure error={error} />
           ) : selected ? (
-            <EventPanel {...selected} onFollow={choose} />
+            <EventPanel {...selected} onFollow={follow} />
           ) : (
             <Loading />
           )}
@@ -196,7 +205,7 @@ function Timeline({ ranks, isLoading }: { ranks: Ranks; isLoading: boolean }) {
 function Toggle({ label, urlKey, isOn }: { label: string; urlKey: string; isOn: boolean }) {
   return (
     <label className="field">
-      <input type="checkbox" checked={isOn} onChange={() => update({ [urlKey]: isOn ? "0" : "1" })} />
+      <input type="checkbox" checked={isOn} onChange={() => choose({ [urlKey]: isOn ? "0" : "1" })} />
       {label}
     </label>
   );

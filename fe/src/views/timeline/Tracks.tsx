@@ -2,7 +2,7 @@ import { type PointerEvent, useCallback, useEffect, useMemo, useRef, useState } 
 import { useSize } from "../../lib/hooks";
 import { host, inTensorBoard } from "../../state/host";
 import type { Camera } from "./camera";
-import { pointOf, startDrag } from "./drag";
+import { onSecondClick, pointOf, startDrag } from "./drag";
 import { hitAt } from "./hit";
 import { Hover } from "./Hover";
 import { Labels } from "./Labels";
@@ -48,6 +48,7 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
     () => arrange(ranks.all, { folds, pins, hasCounters, hasMarks }),
     [ranks, folds, pins, hasCounters, hasMarks],
   );
+  const workers = useMemo(() => ranks.all.map(({ worker }) => worker), [ranks]);
   const screen = useMemo(() => new Screen(rows, scrollTop, height), [rows, scrollTop, height]);
   // eslint-disable-next-line react-hooks/exhaustive-deps -- What is loaded belongs to these traces.
   const loader = useMemo(() => new Loader(), [ranks]);
@@ -96,18 +97,16 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
   const hit = (x: number, y: number) =>
     hitAt(screen, loader, ranks.main.steps, timeAt(view, x / width), y, lengthOf(view) / width);
 
-  function click(x: number, y: number) {
+  function click(at: { clientX: number; clientY: number }, x: number, y: number) {
     const found = hit(x, y);
-    if (found?.kind === "slice") on.onSelect(found.row.rank, found.event);
-    else if (found?.kind === "step") on.onRange(spanOf(found.step), ranks.main);
-    else if (found?.kind === "fold") fold(found.row);
+    if (found?.kind === "slice") {
+      on.onSelect(found.row.rank, found.event);
+      onSecondClick(at, () => camera.glide(fitted(shifted(found.slice, found.row.rank.offset_ns))));
+    } else if (found?.kind === "step") {
+      on.onRange(spanOf(found.step), ranks.main);
+      onSecondClick(at, () => camera.glide(padded(spanOf(found.step), 0.05)));
+    } else if (found?.kind === "fold") fold(found.row);
     else on.onClear();
-  }
-
-  function fitAt({ x, y }: { x: number; y: number }) {
-    const found = hit(x, y);
-    if (found?.kind === "slice") camera.glide(fitted(shifted(found.slice, found.row.rank.offset_ns)));
-    else if (found?.kind === "step") camera.glide(padded(spanOf(found.step), 0.05));
   }
 
   function onPointerDown(event: PointerEvent<HTMLCanvasElement>) {
@@ -119,7 +118,7 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
           camera.show(shifted(view, (-dx / width) * lengthOf(view)));
           scroller.current?.scrollTo({ top: scrollTop - dy });
         },
-        end: (hasMoved) => hasMoved || (event.button === 0 && click(x, y)),
+        end: (hasMoved) => hasMoved || (event.button === 0 && click(event, x, y)),
       });
     }
     if (event.button !== 0) return;
@@ -129,7 +128,7 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
       move: (dx) => setDragged((span = between(anchorNs, timeAt(camera.view, clamp((x + dx) / width, 0, 1))))),
       end: (hasMoved) => {
         setDragged(undefined);
-        if (!hasMoved) click(x, y);
+        if (!hasMoved) click(event, x, y);
         else if (lengthOf(span) >= 1) on.onRange(span, screen.at(y)?.row.rank ?? ranks.main);
       },
     });
@@ -153,6 +152,7 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
         <div className="screen" style={{ height }}>
           <Labels
             screen={screen}
+            workers={workers}
             mainWorker={ranks.all.length > 1 ? ranks.main.worker : undefined}
             hasSteps={ranks.main.steps.length > 0}
             onFold={fold}
@@ -166,7 +166,6 @@ export function Tracks({ ranks, camera, look, hasCounters, hasMarks, selected, r
             onPointerMove={(event) => (camera.focus = clamp(pointOf(event, event.currentTarget).x / width, 0, 1))}
             // The middle button would start the browser's own scrolling.
             onMouseDown={(event) => event.button === 1 && event.preventDefault()}
-            onDoubleClick={(event) => fitAt(pointOf(event, event.currentTarget))}
           />
           <Hover {...{ canvas, hit, screen, view, width }} />
           {loader.error && (

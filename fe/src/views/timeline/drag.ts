@@ -29,3 +29,21 @@ export function pointOf(event: { clientX: number; clientY: number }, element: El
   const { left, top } = element.getBoundingClientRect();
   return { x: event.clientX - left, y: event.clientY - top };
 }
+
+const DOUBLE_CLICK_MS = 500;
+
+/** After a click, catches the second one of a double click, even if a panel has opened under the pointer meanwhile. */
+export function onSecondClick({ clientX, clientY }: { clientX: number; clientY: number }, action: () => void) {
+  const waiting = new AbortController();
+  const options = { capture: true, signal: waiting.signal };
+  const timer = setTimeout(() => waiting.abort(), DOUBLE_CLICK_MS);
+  const swallow = (event: Event) => (event.preventDefault(), event.stopPropagation());
+  function onDown(event: PointerEvent) {
+    clearTimeout(timer);
+    if (event.button || Math.hypot(event.clientX - clientX, event.clientY - clientY) >= SLOP_PX) return waiting.abort();
+    swallow(event);
+    window.addEventListener("click", (click) => (swallow(click), waiting.abort()), options);
+    action();
+  }
+  window.addEventListener("pointerdown", onDown, options);
+}

@@ -1,5 +1,5 @@
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { useEffect, useEffectEvent, useMemo, useRef } from "react";
+import { useQuery } from "@tanstack/react-query";
+import { useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
 import { get } from "../../api/client";
 import type { EventDetails, PeerEvent } from "../../api/generated/replies";
 import { update, usePageState } from "../../state/url";
@@ -31,16 +31,18 @@ export function useSelected(ranks: Ranks, camera: Camera) {
       return { worker: event_worker, details, peers: reply ? reply.peers : [] };
     },
     enabled: isAsked,
-    placeholderData: keepPreviousData,
     gcTime: 30_000,
   });
-  const selected = useMemo((): Selected | undefined => {
+  const current = useMemo((): Selected | undefined => {
     if (!isAsked || !query.data) return;
     const withRank = <T extends { worker: string }>(item: T) =>
       ranks.all.filter(({ worker }) => worker === item.worker).map((owner) => ({ ...item, rank: owner }));
     return withRank({ ...query.data, peers: query.data.peers.flatMap(withRank) })[0];
   }, [isAsked, ranks, query.data]);
-  const current = query.isPlaceholderData ? undefined : selected;
+  // The last event stays while the next one loads, but not once the selection has been cleared.
+  const [last, setLast] = useState(current);
+  const selected = current ?? (isAsked ? last : undefined);
+  if (selected !== last) setLast(selected);
 
   const framing = useRef<Framing>(staying);
   const frame = useEffectEvent((target: Selected) => {

@@ -1,0 +1,134 @@
+"""One profile's time per step, by name. Times are self times, so that the name that changed stands out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from torch_tb_profiler.analysis.core.intervals import union
+from torch_tb_profiler.analysis.core.memo import memoised
+from torch_tb_profiler.analysis.core.roles import breakdown
+from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.gpu.kernels import kernel_stats
+from torch_tb_profiler.analysis.host.modules import module_tag, module_tree, modules_of
+from torch_tb_profiler.analysis.host.operators import Grouping, operator_stats
+from torch_tb_profiler.analysis.host.stacks import is_user_frame
+from torch_tb_profiler.analysis.ranks.collectives import is_waiting
+from torch_tb_profiler.analysis.timeline.events import EventSource
+from torch_tb_profiler.arrays import NONE, Groups, Ints, Mask, lookup, sum_by, take
+from torch_tb_profiler.trace.meanings import HostKind
+from torch_tb_profiler.trace.model import HostRows, NameIds, Trace, Tree
+from torch_tb_profiler.trace.trees import nearest, outermost
+
+
+class Subject(Enum):
+    ROLE = "role"
+    MODULE = "module"
+    OPERATOR = "operator"
+    KERNEL = "kernel"
+    ANNOTATION = "annotation"
+    FUNCTION = "function"
+
+    @property
+    def source(self) -> EventSource:
+        return {Subject.KERNEL: EventSource.DEVICE, Subject.FUNCTION: EventSource.FRAMES}.get(self, EventSource.HOST)
+
+
+@dataclass(frozen=True)
+class NamedTimes:
+    """One entry per name, summed over the steps."""
+
+    names: list[str]
+    calls: Ints
+    host_ns: Ints
+    device_ns: Ints
+    slowest: Ints
+    """A row of the subject's source, or NONE."""
+
+
+@memoised
+def named_times(scope: Scope, subject: Subject) -> NamedTimes:
+    return _SUMS[subject](scope)
+
+
+def _texts(trace: Trace, names: NameIds) -> list[str]:
+    return [trace.bare_name(name) for name in names.tolist()]
+
+
+def _roles(scope: Scope) -> NamedTimes:
+    role_ns = breakdown(scope).role_ns
+    time_ns, zeros = np.array([each_ns.sum() for each_ns in role_ns.values()]), np.zeros(len(role_ns), np.int64)
+    return NamedTimes([role.value for role in role_ns], zeros, time_ns, zeros, zeros + NONE)
+
+
+def _kernels(scope: Scope) -> NamedTimes:
+    trace, stats = scope.trace, kernel_stats(scope, by_launch=False)
+    names = _texts(trace, trace.device.name[stats.slowest])
+    return NamedTimes(names, stats.calls, np.zeros_like(stats.calls), stats.total_ns, stats.slowest)
+
+
+def _operators(scope: Scope) -> NamedTimes:
+    trace, stats = scope.trace, operator_stats(scope, Grouping.NAME)
+    names = _texts(trace, trace.host.name[stats.slowest])
+    return NamedTimes(names, stats.calls, stats.host_self_ns, stats.device_self_ns, stats.slowest)
+
+
+def _modules(scope: Scope) -> NamedTimes:
+    trace, host, tree = scope.trace, scope.trace.host, module_tree(scope, module_tag(scope.trace))
+    by_name = Groups(host.name[tree.first])
+    name, waits = host.name[tree.first[by_name.first]], _waits(scope)
+    waited_ns = sum_by(lookup(name, take(host.name, modules_of(trace)[waits])), host.duration(waits), len(name))
+    return NamedTimes(
+        names=_texts(trace, name),
+        calls=by_name.sum(tree.calls),
+        host_ns=(by_name.sum(tree.host_own_ns + tree.backward_host_own_ns) - waited_ns).clip(0),
+        device_ns=by_name.sum(tree.device_own_ns + tree.backward_device_own_ns),
+        slowest=tree.slowest[by_name.argmax(host.duration(tree.slowest))],
+    )
+
+
+def _annotations(scope: Scope) -> NamedTimes:
+    host = scope.trace.host
+    is_counted = (host.kind == HostKind.ANNOTATION) & scope.has_host & ~is_waiting(scope.trace)
+    is_counted[scope.steps.rows[scope.steps.rows != NONE]] = False
+    return _innermost(scope, host, is_counted, np.arange(len(host)))
+
+
+def _functions(scope: Scope) -> NamedTimes:
+    frames = scope.trace.frames
+    # The training loop's frame spans the steps, so frames count by their time inside them.
+    return _innermost(scope, frames, is_user_frame(scope.trace), scope.trace.host.frame)
+
+
+def _innermost(scope: Scope, tree: Tree, is_counted: Mask, row_of_call: Ints) -> NamedTimes:
+    """Each range's time, less that of the counted ranges and of the waits inside it."""
+    trace, rows, waits = scope.trace, np.flatnonzero(is_counted), _waits(scope)
+    index = take(np.cumsum(is_counted) - 1, nearest(tree.parent, is_counted))
+    total_ns = union(scope.steps.host_start, scope.steps.host_end).within(tree.start[rows], tree.end[rows])
+    inner_ns = sum_by(take(index, tree.parent[rows]), total_ns, len(rows))
+    waited_ns = sum_by(take(index, row_of_call[waits]), trace.host.duration(waits), len(rows))
+    launcher = take(index, take(row_of_call, trace.device.anchor[scope.has_device]))
+    device_ns = sum_by(launcher, trace.device.duration()[scope.has_device], len(rows))
+    kept = np.flatnonzero(total_ns)
+    rows, own_ns = rows[kept], (total_ns - inner_ns - waited_ns).clip(0)[kept]
+    by_name = Groups(tree.name[rows])
+    slowest = rows[by_name.argmax(own_ns)]
+    return NamedTimes(
+        _texts(trace, tree.name[slowest]), by_name.size, by_name.sum(own_ns), by_name.sum(device_ns[kept]), slowest
+    )
+
+
+def _waits(scope: Scope) -> HostRows:
+    """A wait for the device is the device's time, whoever happens to do the waiting."""
+    return np.flatnonzero(outermost(scope.trace.host, scope.trace.host.is_blocking) & scope.has_host)
+
+
+_SUMS: dict[Subject, Callable[[Scope], NamedTimes]] = {
+    Subject.ROLE: _roles,
+    Subject.MODULE: _modules,
+    Subject.OPERATOR: _operators,
+    Subject.KERNEL: _kernels,
+    Subject.ANNOTATION: _annotations,
+    Subject.FUNCTION: _functions,
+}
