@@ -68,6 +68,7 @@ def loading(loader_us=6 * MS, count=4):
         trace.annotation(LOADER, at, at + loader_us)
         trace.frame("data.py(3): decode", at + 1, at + loader_us - 1)
         trace.op("aten::mm", at + loader_us, at + step_us)
+    trace.frame("feeder.py(1): sleep", 0, count * step_us, tid=5)
     return trace
 
 

@@ -1,7 +1,7 @@
 import { createContext, type ReactNode, useContext, useMemo, useState } from "react";
-import { differences, shortName } from "../lib/names";
+import { type Difference, differences, shortName } from "../lib/names";
 
-const Differences = createContext(new Map<string, string>());
+const Differences = createContext(new Map<string, Difference>());
 
 /** Within it, names of one group that would look alike show what tells them apart. */
 export function DistinctNames({ groups, children }: { groups: unknown[][]; children: ReactNode }) {
@@ -15,11 +15,15 @@ export function DistinctNames({ groups, children }: { groups: unknown[][]; child
 /** A shortened name, with the full one on hover and a button to copy it. */
 export function Name({ name }: { name: string }) {
   const difference = useContext(Differences).get(name);
+  const [cutName, setCutName] = useState<string>();
+  const measure = (text: HTMLElement | null) => {
+    if (difference && text && text.scrollWidth > text.clientWidth) setCutName(name);
+  };
   const [isCopied, setCopied] = useState(false);
   return (
     <span className="name" title={name} onMouseLeave={() => setCopied(false)}>
-      <span>{shortName(name)}</span>
-      {difference && <small>{difference}</small>}
+      <span ref={measure}>{shortName(name)}</span>
+      {difference && (difference.isNeeded || cutName === name) && <small>{difference.words}</small>}
       <button
         className="copy"
         aria-label="Copy the full name"

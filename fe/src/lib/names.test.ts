@@ -4,7 +4,7 @@ import { differences, shortName, workerLabel } from "./names";
 test("names that are shortened alike show the words that differ", () => {
   const kernel = (type: string) => `void at::native::unrolled_elementwise_kernel<Add, ${type}, 4>(int, ${type}*)`;
   const found = differences([kernel("float"), kernel("double"), kernel("float"), "gemm"]);
-  expect([...found.values()]).toEqual(["float", "double"]);
+  expect([...found.values()].map(({ words }) => words)).toEqual(["float", "double"]);
 });
 
 test("shapes lose their brackets and empty arguments", () => {

@@ -20,18 +20,30 @@ export function shortName(name: string): string {
 
 /** `[[32, 4096], [], [4096]]` as `32×4096, 4096`. */
 const shortShapes = (shapes: string) =>
-  [...shapes.matchAll(/\[([\d, ]+)\]/g)].map(([, sizes = ""]) => sizes.replaceAll(", ", "×")).join(", ") || shapes;
+  [...shapes.matchAll(/\[([\d, ]+)\]/g)].map(([, sizes = ""]) => sizes.replaceAll(", ", "×")).join(", ") ||
+  "no tensors";
 
 /** A narrow column shows about this much of a name. */
 const VISIBLE_LETTERS = 22;
 const MOST_WORDS = 2;
 
+export interface Difference {
+  words: string;
+  /** Whether the shortened name is another's too. If not, they look alike only when cut off. */
+  isNeeded: boolean;
+}
+
 /** For each name that begins like another when shortened, the words in which it differs from those. */
-export function differences(names: string[]): Map<string, string> {
-  const found = new Map<string, string>();
+export function differences(names: string[]): Map<string, Difference> {
+  const found = new Map<string, Difference>();
   for (const alike of groupsOf([...new Set(names)], (name) => shortName(name).slice(0, VISIBLE_LETTERS))) {
     if (alike.length < 2) continue;
-    const words = new Map(alike.map((name) => [name, name.match(/[A-Za-z0-9]+/g) ?? []]));
+    const words = new Map(alike.map((name) => [name, `${shortName(name)} ${name}`.match(/[A-Za-z0-9]+/g) ?? []]));
+    const twins = new Set(
+      groupsOf(alike, shortName)
+        .filter((group) => group.length > 1)
+        .flat(),
+    );
     const split = (group: string[], told: string[]) => {
       const wordAt = (name: string | undefined, at: number) => words.get(name ?? "")?.[at] ?? "";
       const longest = Math.max(...group.map((name) => words.get(name)?.length ?? 0));
@@ -39,7 +51,9 @@ export function differences(names: string[]): Map<string, string> {
       while (at < longest && group.every((name) => wordAt(name, at) === wordAt(group[0], at))) at++;
       if (group.length === 1 || at === longest || told.length === MOST_WORDS) {
         const text = told.join(" ").trim();
-        return group.forEach((name, index) => found.set(name, group.length > 1 ? `${text} #${index + 1}` : text));
+        return group.forEach((name, index) =>
+          found.set(name, { words: group.length > 1 ? `${text} #${index + 1}` : text, isNeeded: twins.has(name) }),
+        );
       }
       for (const part of groupsOf(group, (name) => wordAt(name, at))) split(part, [...told, wordAt(part[0], at)]);
     };

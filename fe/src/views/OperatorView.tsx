@@ -28,7 +28,7 @@ const ROUTES = {
 const TIMES = ["device_self_us", "device_total_us", "host_self_us", "host_total_us"] as const;
 const TENSOR_CORES = ["tensor_core_eligible", "tensor_core_self_percent", "tensor_core_total_percent"] as const;
 
-export const operatorColumns = (hasDevice: boolean) =>
+export const operatorColumns = (hasDevice: boolean, byShape = false) =>
   columnsOf("OperatorRow", {
     first: ["name", "input_shape", "calls", ...TIMES, "flops_per_s"],
     hide: hasDevice ? ["has_call_stack"] : ["has_call_stack", "device_self_us", "device_total_us", ...TENSOR_CORES],
@@ -38,6 +38,9 @@ export const operatorColumns = (hasDevice: boolean) =>
       host_self_us: { bar: HOST_COLOR },
       host_total_us: { bar: HOST_COLOR },
       flops_per_s: { isOptional: true },
+      // The shapes need the room.
+      tensor_core_eligible: { isExportOnly: byShape },
+      tensor_core_self_percent: { isExportOnly: byShape },
     },
   });
 
@@ -91,7 +94,7 @@ export function OperatorView() {
                 key={grouping}
                 name="operators"
                 route={ROUTES[grouping]}
-                columns={operatorColumns(side === "device").filter(
+                columns={operatorColumns(side === "device", grouping === "OperationAndInputShape").filter(
                   ({ key }) => key !== "input_shape" || grouping === "OperationAndInputShape",
                 )}
                 sortedBy={`${side}_${measure}_us`}

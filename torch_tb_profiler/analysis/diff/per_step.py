@@ -96,13 +96,14 @@ def _annotations(scope: Scope) -> NamedTimes:
 
 
 def _functions(scope: Scope) -> NamedTimes:
-    frames = scope.trace.frames
-    # The training loop's frame spans the steps, so frames count by their time inside them.
-    return _innermost(scope, frames, is_user_frame(scope.trace), scope.trace.host.frame)
+    """Only on the threads that run the steps. Others mostly wait, and hold nothing up."""
+    host, frames = scope.trace.host, scope.trace.frames
+    threads = host.track[scope.steps.rows if scope.steps.are_marked else host.kind == HostKind.OPERATOR]
+    return _innermost(scope, frames, is_user_frame(scope.trace) & np.isin(frames.track, threads), host.frame)
 
 
 def _innermost(scope: Scope, tree: Tree, is_counted: Mask, row_of_call: Ints) -> NamedTimes:
-    """Each range's time, less that of the counted ranges and of the waits inside it."""
+    """Each range's time in the steps, less that of the counted ranges and of the waits inside it."""
     trace, rows, waits = scope.trace, np.flatnonzero(is_counted), _waits(scope)
     index = take(np.cumsum(is_counted) - 1, nearest(tree.parent, is_counted))
     total_ns = union(scope.steps.host_start, scope.steps.host_end).within(tree.start[rows], tree.end[rows])

@@ -51,7 +51,12 @@ function Comparison({ params, other }: { params: Params; other: PageState }) {
             <DiffAnswer summary={summary} />
             <div className="halves">
               {present.map((key) => (
-                <Largest key={key} subject={key} changes={summary.changes[key]} />
+                <Largest
+                  key={key}
+                  subject={key}
+                  changes={summary.changes[key]}
+                  hasDevice={present.includes("kernel")}
+                />
               ))}
             </div>
             <Aligned params={params} summary={summary} other={other} />
@@ -72,13 +77,13 @@ function Comparison({ params, other }: { params: Params; other: PageState }) {
   );
 }
 
-function Largest({ subject, changes }: { subject: Subject; changes: ChangeRow[] }) {
+function Largest({ subject, changes, hasDevice }: { subject: Subject; hasDevice: boolean; changes: ChangeRow[] }) {
   const names = useMemo(() => [changes.map(({ name }) => name)], [changes]);
   const bars = changes.map((change) => ({
     label: (
       <>
         <NameWithStatus {...change} />
-        {change.side && <small>&ensp;{change.side}</small>}
+        {hasDevice && change.side && <small>&ensp;{change.side}</small>}
       </>
     ),
     value: change.change_us,

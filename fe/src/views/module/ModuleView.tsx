@@ -56,7 +56,7 @@ export function LightningView() {
       {(rows) => (
         <>
           <Modules rows={rows} tree="lightning" stacks={["hooks", "modules"]} />
-          <Await query={hooks}>{(found) => <Tree title="Hooks" rows={found} sortedBy="host_total_us" />}</Await>
+          <Await query={hooks}>{(found) => <Tree title="Hooks" rows={found} areHooks />}</Await>
         </>
       )}
     </Await>
@@ -119,15 +119,22 @@ function nested(rows: ModuleRow[]) {
   return { rows: roots, childrenOf: (row: ModuleRow) => children.get(row) ?? [] };
 }
 
-function Tree({ title, rows, sortedBy }: { title: string; rows: ModuleRow[]; sortedBy?: keyof ModuleRow }) {
+function Tree({ title, rows, areHooks }: { title: string; rows: ModuleRow[]; areHooks?: boolean }) {
   const tree = useMemo(() => nested(rows), [rows]);
   const columns = useMemo(() => {
-    const empty = emptyColumns(rows);
+    // The backward pass runs inside a hook, so a sum would count it twice.
+    const empty = [...emptyColumns(rows), ...(areHooks ? ["host_sum_us", "device_sum_us"] : [])];
     return COLUMNS.filter(({ key }) => !empty.includes(key));
-  }, [rows]);
+  }, [rows, areHooks]);
   return (
     <Card title={title}>
-      <LocalTable name={title.toLowerCase()} {...tree} sortedBy={sortedBy} columns={columns} visibleRows={20} />
+      <LocalTable
+        name={title.toLowerCase()}
+        {...tree}
+        sortedBy={areHooks ? "host_total_us" : undefined}
+        columns={columns}
+        visibleRows={20}
+      />
     </Card>
   );
 }
