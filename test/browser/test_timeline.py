@@ -289,7 +289,7 @@ def test_a_double_click_after_escape_fits_the_new_event_even_under_the_opening_p
     timeline.tracks.press("Escape")
     expect(timeline.details).to_have_count(0)
     timeline.settle()
-    x, y = timeline.point(1300, "Stream 7")
+    x, y = timeline.point(1300, "stream 7")
     assert y > panel_top
 
     page.mouse.dblclick(x, y, delay=100)
