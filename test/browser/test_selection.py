@@ -114,16 +114,16 @@ def test_rows_open_the_timeline(show, page, state, table, link, event):
 
 
 def test_diff_names_the_cause_and_its_partner(show, page):
-    expect(answer(show(view="Diff"))).to_contain_text("The largest part is DataLoader (−5.00 ms), as host time")
+    expect(answer(show(view="Diff"))).to_contain_text("The largest part is DataLoader (−5.00 ms). It is host time")
     page.wait_for_url(lambda _: address(page).get("exp_run") == "b_fast")
 
 
 def test_diff_gives_both_sides_the_range(show):
     frame = show(view="Diff", exp_run="a_slow", start_us=1000, end_us=9000)
-    expect(answer(frame)).to_have_text("The time is 8.00 ms on both sides.")
+    expect(answer(frame)).to_contain_text("8.00 ms of the base and 8.00 ms of the new")
     frame.get_by_label("New range's end").fill("5")
     press(frame, "Apply")
-    expect(answer(frame)).to_contain_text("from 8.00 ms to 4.00 ms")
+    expect(answer(frame)).to_contain_text("8.00 ms of the base and 4.00 ms of the new")
 
 
 def test_a_link_stays_on_its_file_or_says_that_it_is_gone(show, logs, page):
@@ -199,3 +199,10 @@ def test_the_modules_csv_keeps_the_tree_and_a_failed_export_says_so(show, page, 
     card(frame, "Module classes").get_by_role("button", name="Export CSV").click()
     expect(frame.get_by_role("alert")).to_contain_text("The export failed")
     problems.clear()
+
+
+def test_a_span_needs_no_worker_and_diff_keeps_its_partner(show, page):
+    expect(show(span="7").locator(".notice").first).to_contain_text("There is no span “7”")
+    frame = show(view="Diff", exp_run="b_fast")
+    frame.get_by_label("Run", exact=True).select_option("b_fast")
+    expect(answer(frame)).to_have_text("The median step is 5.00 ms on both sides.")

@@ -7,6 +7,7 @@ from builder import LOADER, TraceBuilder, random_training
 
 import torch_tb_profiler as profiler
 from torch_tb_profiler.cli.main import main
+from torch_tb_profiler.errors import UsageError
 
 MS = 1000
 
@@ -161,6 +162,7 @@ def test_a_range_that_a_step_ends_in_keeps_what_is_inside_it(tmp_path):
 
 def test_backward_work_stands_under_its_module_and_counts_for_its_class(serve):
     trace = TraceBuilder()
+    trace.annotation("forward", 0, 110)
     trace.module("Net_0", 0, 100)
     for index, (start, backward_us) in enumerate([(0, 20), (50, 300)]):
         trace.module(f"Linear_{index}", start + 1, start + 41 - 10 * index)
@@ -172,6 +174,7 @@ def test_backward_work_stands_under_its_module_and_counts_for_its_class(serve):
     times_us = {flame["names"][name]: time_us for name, time_us in zip(flame["name"], flame["time_us"], strict=True)}
     assert [times_us[name] for name in ("Net_0", "Linear_0", "Linear_1")] == [420, 60, 330]
     assert flame["parent"].count(-1) == 1
+    assert "forward" not in times_us
     classes = routes.get("ui/modules/classes")["data"]
     assert [(row["name"], row["modules"], row["host_us"]) for row in classes] == [("Linear", 2, 390), ("Net", 1, 30)]
 
@@ -207,4 +210,14 @@ def test_a_file_cut_in_its_header_is_listed_with_the_cause(tmp_path, capsys):
     assert main(["summary", str(tmp_path)]) == 2
     complaint = capsys.readouterr().err
     assert "trace.json" in complaint
+    assert "ends before" in complaint
     assert "manifest" not in complaint
+
+
+def test_a_range_is_never_compared_with_a_step_and_must_lie_in_the_trace(serve):
+    routes = serve(loading(), loading(1 * MS))
+    new = {"exp_run": "run", "exp_worker": "rank1", "exp_span": "1"}
+    reply = routes.get("diff/summary", **new, start_us=0, end_us=8 * MS, exp_start_us=0, exp_end_us=8 * MS)
+    assert (reply["step"]["is_of_ranges"], reply["step"]["change_us"], reply["explained_by"]) == (True, 0, [])
+    with pytest.raises(UsageError, match="before the end of the trace"):
+        loading().scope(start_ns=50_000_000, end_ns=90_000_000)

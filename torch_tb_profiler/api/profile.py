@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar, overload
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from torch_tb_profiler.analysis.core.scope import Selection
+from torch_tb_profiler.analysis.replay.prediction import Edit
 from torch_tb_profiler.api.frames import StepChoice, findings_of, frame, with_steps
 from torch_tb_profiler.api.records import event_records
 from torch_tb_profiler.errors import UsageError
@@ -20,6 +21,7 @@ from torch_tb_profiler.runs.address import ProfileAddress, addresses, directorie
 from torch_tb_profiler.text import duration, listed, plural
 from torch_tb_profiler.views.health import health_notes
 from torch_tb_profiler.views.registry import PROFILE_TABLES
+from torch_tb_profiler.views.replay import WhatIf, what_if
 
 E = TypeVar("E", bound=Event)
 
@@ -104,6 +106,10 @@ class Profile:
     def findings(self) -> list[Finding]:
         """What to fix, the largest saving first. `Run.findings` adds those that compare ranks."""
         return findings_of(diagnose(self._scope))
+
+    def what_if(self, scales: Mapping[str, float]) -> WhatIf:
+        """Predicts the step with some times multiplied, as in `{"kernel:*gemm*": 0.5, "host:load_batch": 0}`."""
+        return what_if(self._scope, [Edit.of(what, factor) for what, factor in scales.items()])
 
     def health(self) -> list[str]:
         """What was repaired, skipped, dropped or left unlinked, and what that means for the figures."""

@@ -153,12 +153,17 @@ def _signed(time_us: float) -> str:
 
 
 def _change_sentence(step: StepComparison) -> str:
+    if step.is_of_ranges:
+        lengths = f"{time_text(step.base_us)} and {time_text(step.new_us)}"
+        return f"A side holds no whole step, so the changes are totals over ranges of {lengths}."
     change = f"{_signed(step.change_us)} ({step.change_percent:+.1f}%)"
     return f"The median step goes from {time_text(step.base_us)} to {time_text(step.new_us)}: {change}."
 
 
 def _verdict_sentence(result: Comparison) -> str:
     step, limit = result.step, result.fail_above_percent
+    if step.is_of_ranges:
+        return "Select whole steps to compare step times."
     noise = f"the step-to-step noise of {time_text(step.noise_us or 0)}"
     match result.verdict:
         case "regression":
@@ -177,9 +182,9 @@ def _verdict_sentence(result: Comparison) -> str:
 def _explanation(result: Comparison, quoted: Callable[[str], str]) -> Iterator[str]:
     if result.explained_by and result.verdict != "within-noise":
         role, *others = result.explained_by
-        places = ", ".join(f"the {one.subject} {quoted(one.name)} ({_signed(one.change_us)})" for one in others[:3])
+        places = "; ".join(f"the {one.subject} {quoted(one.name)} ({_signed(one.change_us)})" for one in others[:3])
         yield f"The largest part is {role.name} ({_signed(role.change_us)})" + (
-            f", as {role.side} time in {places}." if others else "."
+            f". As {role.side} time, it shows in {places}." if others else "."
         )
 
 

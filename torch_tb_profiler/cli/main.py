@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from torch_tb_profiler import __version__
-from torch_tb_profiler.cli import cache, diff, export, report, serve, summary
+from torch_tb_profiler.cli import cache, diff, export, report, serve, summary, what_if
 from torch_tb_profiler.cli.terminal import BAD_INPUT, PROGRAM, complain
 from torch_tb_profiler.errors import ProfilerError, UsageError
 
@@ -16,6 +16,7 @@ _EXAMPLES = f"""examples:
   {PROGRAM} summary logs/my_run
   {PROGRAM} export logs/my_run kernels -o kernels.csv
   {PROGRAM} diff logs/main logs/branch --fail-above 5%
+  {PROGRAM} what-if logs/my_run --scale 'kernel:*gemm*=0.5'
   {PROGRAM} report logs/my_run -o report.html
   {PROGRAM} serve logs
 
@@ -33,8 +34,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(PROGRAM, description="Analyse PyTorch Profiler traces.", epilog=_EXAMPLES, formatter_class=raw)
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (summary, export, diff, report, serve, cache):
-        name = module.__name__.rpartition(".")[2]
+    for module in (summary, export, diff, what_if, report, serve, cache):
+        name = module.__name__.rpartition(".")[2].replace("_", "-")
         examples = "examples:" + "".join(f"\n  {PROGRAM} {name} {example}".rstrip() for example in module.EXAMPLES)
         # Abbreviations would break as soon as a later release adds an option.
         command = commands.add_parser(

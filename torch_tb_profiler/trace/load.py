@@ -18,7 +18,6 @@ from torch_tb_profiler.trace.decode.source import BLOCK_BYTES, Read, text_blocks
 from torch_tb_profiler.trace.health import Note
 
 _SNIFF_BYTES = 2 * 2**20
-_HEADER = re.compile(rb'\s*\{\s*"(schemaV|deviceProp)')
 _BARE_EVENTS = re.compile(rb'\s*\[\s*\{.*?"ph"\s*:\s*"[A-Za-z]"', re.DOTALL)
 
 
@@ -53,17 +52,7 @@ def looks_like_trace(read: Read) -> bool:
         raise
     except TraceError:
         return False
-    return _BARE_EVENTS.match(text) is not None or _is_cut_header(text)
-
-
-def _is_cut_header(text: bytes) -> bool:
-    if len(text) > _SNIFF_BYTES or not _HEADER.match(text):
-        return False
-    try:
-        msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        return True
-    return False
+    return _BARE_EVENTS.match(text) is not None or (len(text) <= _SNIFF_BYTES and chunks.is_cut_header(text))
 
 
 def read_arguments(read: Read, address: int) -> dict[str, Any]:

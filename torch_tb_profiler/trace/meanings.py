@@ -63,6 +63,8 @@ class Tag(IntFlag):
     CAPTURE = auto()
     """A range that captures or instantiates a graph."""
     SYNC = auto()
+    STREAM_WAIT = auto()
+    """It makes a stream wait for another one, and does not block the host."""
     STREAM_SYNC = auto()
     DEVICE_SYNC = auto()
     """It waits for every stream of a device."""

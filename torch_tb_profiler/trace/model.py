@@ -3,11 +3,16 @@
 Times are int64 nanoseconds since the trace's first event. Text is interned, and an id sorts as its text does.
 """
 
+import fnmatch
+import glob
+import re
 import sys
 from bisect import bisect_left
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import chain
+
+import numpy as np
 
 from torch_tb_profiler.arrays import NONE, Array, Ints, Mask
 from torch_tb_profiler.trace.arguments import LaunchConfig, Message
@@ -217,6 +222,13 @@ class Trace:
     end_ns: int
     notes: dict[str, int]
     """Counts by the name of a `health.Note`."""
+
+    def names_matching(self, pattern: str) -> Mask:
+        """Per name, with or without its framework's prefix. In `pattern`, `*` matches any text."""
+        matches = re.compile(fnmatch.translate("*".join(map(glob.escape, pattern.split("*"))))).match
+        return np.array(
+            [bool(matches(name) or matches(self.bare_name(index))) for index, name in enumerate(self.names)]
+        )
 
     def names_tagged(self, tags: Tag) -> Mask:
         """Per name, whether it has any of `tags`."""

@@ -56,11 +56,11 @@ class ModuleRow(Row, kw_only=True):
     ]
     host_sum_us: Annotated[
         float | UnsetType,
-        Column(Unit.TOTAL_US, "Host sum", "Its host total plus its host backward.", is_exported=False),
+        Column(Unit.TOTAL_US, "Host fwd + bwd", "Its host total plus its host backward.", is_exported=False),
     ] = UNSET
     device_sum_us: Annotated[
         float | UnsetType,
-        Column(Unit.TOTAL_US, "Device sum", "Its device total plus its device backward.", is_exported=False),
+        Column(Unit.TOTAL_US, "Device fwd + bwd", "Its device total plus its device backward.", is_exported=False),
     ] = UNSET
     own_host_us: Annotated[
         float | UnsetType,

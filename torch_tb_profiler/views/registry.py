@@ -32,6 +32,7 @@ from torch_tb_profiler.views.memory.tables import BlockRow, MemoryRow, block_tab
 from torch_tb_profiler.views.modules import ModuleClassRow, ModuleRow, module_class_table, module_table
 from torch_tb_profiler.views.operators import OperatorRow, operator_table
 from torch_tb_profiler.views.overview import StepRow, step_table
+from torch_tb_profiler.views.replay import CriticalPathRow, critical_path_table
 from torch_tb_profiler.views.table import R, Table, on_devices
 
 
@@ -109,6 +110,7 @@ PROFILE_TABLES: dict[str, ProfileTable[Any] | DeviceTable[Any]] = {
         is_of_memory=True,
     ),
     "collectives": ProfileTable(CollectiveRow, "Each collective that this rank issued.", collective_table),
+    "critical-path": ProfileTable(CriticalPathRow, "What the mean step waits for.", critical_path_table),
     "gpu-time": DeviceTable(GpuStepRow, "Each GPU's time in each step.", gpu_step_table),
     "idle-by-line": DeviceTable(
         IdlePlaceRow, "Idle time by Python function.", partial(idle_table, place=Place.SOURCE_LINE)

@@ -23,9 +23,10 @@ interface Wanted {
 /** The profile that an address names or, failing that, the closest one, with a notice that says so. */
 export function locate(entries: ProfileEntry[] | undefined, run: string | undefined, wanted: Wanted) {
   const { worker, span, file } = wanted;
-  const ofWorker = entries?.filter((entry) => entry.worker === worker || entry.own_name === worker) ?? [];
+  const ofWorker =
+    entries?.filter((entry) => (worker ? [entry.worker, entry.own_name].includes(worker) : !entry.error)) ?? [];
   const ofSpan = ofWorker.find((entry) => entry.span === span);
-  const byOwnName = ofWorker.find((entry) => entry.worker !== worker);
+  const byOwnName = ofWorker.find((entry) => worker && entry.worker !== worker);
   const named = file ? entries?.find((entry) => entry.file === file) : (ofSpan ?? byOwnName);
   const entry = named ?? ofSpan ?? ofWorker[0] ?? entries?.find(({ error }) => !error) ?? entries?.[0];
   if (!entry) return {};
@@ -34,6 +35,6 @@ export function locate(entries: ProfileEntry[] | undefined, run: string | undefi
   if (wanted.run && wanted.run !== run) missing = `run named “${wanted.run}”`;
   else if (file && !named) missing = `file “${file}” any more`;
   else if (worker && !named && !ofWorker.length) missing = `worker named “${worker}”`;
-  else if (worker && span && !named) missing = `span “${span}” of “${worker}”`;
+  else if (span && !named) missing = `span “${span}”`;
   return { entry, notice: missing && `There is no ${missing}. This is “${run}”, ${entry.worker}, span ${entry.span}.` };
 }

@@ -50,7 +50,7 @@ export function differences(names: string[]): Map<string, Difference> {
       let at = 0;
       while (at < longest && group.every((name) => wordAt(name, at) === wordAt(group[0], at))) at++;
       if (group.length === 1 || at === longest || told.length === MOST_WORDS) {
-        const text = told.join(" ").trim();
+        const text = [...new Set(told)].join(" ").trim();
         return group.forEach((name, index) =>
           found.set(name, { words: group.length > 1 ? `${text} #${index + 1}` : text, isNeeded: twins.has(name) }),
         );

@@ -9,7 +9,7 @@ export const StepCount = createContext<number | undefined>(undefined);
 
 /** A mean count need not be whole. */
 export const meanCount: Format = (value) =>
-  Number.isInteger(value) ? count(value) : value.toFixed(value < 100 ? 2 : 0);
+  Number.isInteger(value) ? count(value) : value < 100 ? value.toFixed(2) : count(Math.round(value));
 
 /** Formats sums over the selection as the page shows them: in all, or per step. */
 export function useTotals() {

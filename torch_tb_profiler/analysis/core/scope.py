@@ -95,6 +95,9 @@ class Scope:
             return self
         return select(self.trace, replace(self.selection, first_step=self.steps.names[0]))
 
+    def as_one_piece(self) -> "Scope":
+        return replace(self, steps=_piece(self.start, self.end))
+
     def timed(self) -> "Scope":
         """For figures that are shares of `step_time`: without the events that lie outside it."""
         return self if self.selection.has_window else self.in_steps()
@@ -113,7 +116,8 @@ def select(trace: Trace, selection: Selection) -> Scope:
     if selection.has_steps:
         steps = steps[np.arange(len(steps))[step_range(steps.names, selection)]]
     if selection.has_window:
-        steps = _clipped(steps, selection.start_ns or 0, trace.end_ns if selection.end_ns is None else selection.end_ns)
+        end_ns = trace.end_ns if selection.end_ns is None else min(selection.end_ns, trace.end_ns + 1)
+        steps = _clipped(steps, selection.start_ns or 0, end_ns)
     return Scope(trace, selection, steps)
 
 
@@ -124,7 +128,7 @@ def _whole_steps(scope: Scope) -> Scope:
         return scope
     whole = pieces[np.flatnonzero(pieces.duration == every.duration[lookup(every.rows, pieces.rows)])]
     if not len(whole):
-        return replace(scope, steps=_piece(scope.start, scope.end))
+        return scope.as_one_piece()
     return select(scope.trace, Selection(whole.names[0], whole.names[-1], step_marker=scope.selection.step_marker))
 
 

@@ -4,9 +4,6 @@ A step is its host range, extended to the end of the device work that it launche
 first starts when the device has caught up with what was launched before it.
 """
 
-import fnmatch
-import glob
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -120,8 +117,7 @@ def _distinct(names: Iterable[str]) -> list[str]:
 
 
 def _named(trace: Trace, marker: str) -> Mask:
-    pattern = re.compile(fnmatch.translate("*".join(map(glob.escape, marker.split("*")))))
-    found: Mask = np.array([pattern.fullmatch(name) is not None for name in trace.names])[trace.host.name]
+    found: Mask = trace.names_matching(marker)[trace.host.name]
     if not found.any():
         raise NotFoundError(f"step_marker: the trace has no range named {marker!r}")
     return found

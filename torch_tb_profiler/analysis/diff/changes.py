@@ -44,8 +44,20 @@ class Changes:
         return np.where(self.is_on_device, self.device_change_ns, self.host_change_ns)
 
 
+def is_of_ranges(base: Scope, new: Scope) -> bool:
+    """Whether a side is a range without a whole step. Its length is then only what the user chose."""
+    return any(scope.in_steps().selection.has_window for scope in (base, new))
+
+
+def compared(base: Scope, new: Scope) -> list[Scope]:
+    """Whole steps are compared with whole steps, and a range with a range."""
+    if is_of_ranges(base, new):
+        return [scope.as_one_piece() for scope in (base, new)]
+    return [scope.in_steps() for scope in (base, new)]
+
+
 def changes(base: Scope, new: Scope, subject: Subject) -> Changes:
-    scopes = [usual(scope.in_steps()) for scope in (base, new)]
+    scopes = [usual(scope) for scope in compared(base, new)]
     sides = [named_times(scope, subject) for scope in scopes]
     names = sorted({*sides[0].names, *sides[1].names})
     position = {name: index for index, name in enumerate(names)}
@@ -76,7 +88,7 @@ def explanations(base: Scope, new: Scope) -> list[Explanation]:
     step_ns, roles = step_change(base, new).change_ns, changes(base, new, Subject.ROLE)
     leader = int((roles.host_change_ns * np.sign(step_ns)).argmax())
     role, role_ns = Role(roles.names[leader]), float(roles.host_change_ns[leader])
-    if role_ns * step_ns <= 0:
+    if role_ns * step_ns <= 0 or is_of_ranges(base, new):
         return []
     has_device_work = len(base.trace.device) > 0
     is_on_device = has_device_work and role in (Role.KERNEL, Role.MEMCPY, Role.MEMSET, Role.COMMUNICATION)
@@ -119,7 +131,7 @@ class StepChange:
 
 
 def step_change(base: Scope, new: Scope) -> StepChange:
-    sides = [scope.in_steps().steps.duration for scope in (base, new)]
+    sides = [scope.steps.duration for scope in compared(base, new)]
     base_ns, new_ns = (float(np.median(side)) for side in sides)
     noise_ns = max(map(step_noise_ns, sides)) if min(map(len, sides)) >= FEWEST_STEPS else None
     return StepChange(base_ns, new_ns, len(sides[0]), len(sides[1]), noise_ns)

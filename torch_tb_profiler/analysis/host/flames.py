@@ -80,17 +80,21 @@ def _calls(tree: Tree, is_shown: Mask, path: Ints, time_ns: Ints) -> _Calls:
 
 def _with_backward_under_modules(trace: Trace, is_shown: Mask, time_ns: Ints) -> _Calls:
     """Each autograd node moves, with its time, below the module that ran its forward operator."""
-    host, path = trace.host, path_ids(trace.host, is_shown)
+    host = trace.host
     is_node = outermost(host, host.forward != NONE)
     module = take(nearest(host.parent, trace.tagged(module_tag(trace))), host.forward)
     # A module that checkpointing runs again lies inside a node itself.
     moved = np.flatnonzero(is_node & (module != NONE) & (take(nearest(host.parent, is_node), module) == NONE))
     old_parent, new_parent = host.parent[moved], module[moved]
-    path = path + sum_down(host, moved, path[new_parent] - take(path, old_parent, ROOT))
-    gained_ns = sum_by(new_parent, time_ns[moved], len(host)) - sum_by(old_parent, time_ns[moved], len(host))
+    moved_ns = time_ns[moved]
+    gained_ns = subtree_sums(host, sum_by(new_parent, moved_ns, len(host)) - sum_by(old_parent, moved_ns, len(host)))
+    # An annotation such as "forward" would show a time that is not its own.
+    is_shown = is_shown & ((host.kind != HostKind.ANNOTATION) | (gained_ns == 0))
+    path = path_ids(host, is_shown)
+    path += sum_down(host, moved, path[new_parent] - take(path, old_parent, ROOT))
     parent = host.parent.copy()
     parent[moved] = new_parent
-    return _calls(replace(host, parent=parent), is_shown, path, time_ns + subtree_sums(host, gained_ns))
+    return _calls(replace(host, parent=parent), is_shown, path, time_ns + gained_ns)
 
 
 def _python_calls(scope: Scope, host_ns: Ints, by_device: bool) -> list[_Calls]:

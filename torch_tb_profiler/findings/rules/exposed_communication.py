@@ -44,6 +44,7 @@ class ExposedCommunication(Cause):
     lost_ns: float
     wait_ns: float | None
     """The part in which it waits for other ranks. None without their traces."""
+    has_straggler: bool
     collective: CollectiveName
     calls_per_step: float
     bytes_per_step: float
@@ -57,6 +58,8 @@ class ExposedCommunication(Cause):
             f"For {say.amount(self.lost_ns)} a collective runs and nothing computes. The most time goes to "
             f"{code(self.collective.text)}: {amounts} {say.a_step}."
         )
+        if self.has_straggler:
+            detail += " The wait for the late rank comes on top of that."
         fix = self._fix_of_transfer(say.setup)
         if self.wait_ns is None:
             detail += (
@@ -96,6 +99,7 @@ def find(seen: Inspection) -> ExposedCommunication | None:
         claims=(name.text,),
         lost_ns=lost_ns,
         wait_ns=None if unavoidable_ns is None else lost_ns - unavoidable_ns,
+        has_straggler=bool(seen.job and straggler(seen.job)),
         collective=name,
         calls_per_step=seen.per_step(len(own)),
         bytes_per_step=seen.per_step(found.input_bytes[own].clip(0).sum()),

@@ -33,7 +33,10 @@ class Fp32Products(Cause):
             fix = 'Run the forward pass under `torch.autocast("cuda", dtype=torch.bfloat16)`.'
         else:
             fix = 'Run the forward pass under `torch.autocast("cuda", dtype=torch.float16)`, with a `GradScaler`.'
-        detail = f"They take {say.amount(self.fp32_ns)}, {how}."
+        detail = (
+            f"They take {say.amount(self.fp32_ns)}, {how}. "
+            "The saving also counts on the other kernels moving half as many bytes."
+        )
         return Wording("Matrix products and convolutions run in 32-bit floats", detail, fix)
 
 
@@ -59,7 +62,7 @@ def find(seen: Inspection) -> Fp32Products | None:
     others_ns = per_step_ns(kernels[~events.is_communication[kernels]]) - fp32_ns
     return Fp32Products(
         saving_ns=seen.saving_of_faster_kernels_ns(fp32_ns * (1 - share_left) + others_ns / 2),
-        evidence=Evidence("Kernel"),
+        evidence=Evidence.on_gpu(seen.device, "time"),
         fp32_ns=fp32_ns,
         is_on_matrix_units=is_on_matrix_units,
         has_bfloat16=device.capability >= _FIRST_BFLOAT16,

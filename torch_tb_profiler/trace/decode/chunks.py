@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
+import msgspec
+
 from torch_tb_profiler import settings
 from torch_tb_profiler.errors import TraceError
 
 PHASE = re.compile(rb'"ph"\s*:')
 """Every event has this key, wherever its writer puts it."""
 
+_HEADER = re.compile(rb'\s*\{\s*"(schemaV|deviceProp)')
 _BARE_LIST = re.compile(rb"\s*\[(?=\s*[{\]])")
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 _GAP = re.compile(rb'[\s,]*(?=\{\s*"\w+"\s*:)')
@@ -44,8 +47,21 @@ def split(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[Chunk]]:
         if found := (not searched and _BARE_LIST.match(buffer)) or _EVENTS_KEY.search(buffer, searched):
             return bytes(buffer[: found.end()]), _chunks(buffer[found.end() :], blocks)
         _check_size(buffer, "it has no traceEvents list in its first megabytes")
+    if is_cut_header(bytes(buffer)):
+        raise TraceError("the file ends before its events begin. It was cut short, or is still being written")
     start = buffer.strip()[:40].decode("utf-8", "replace")
     raise TraceError(f"it has no traceEvents list; it starts with {start!r}" if start else "it is empty")
+
+
+def is_cut_header(text: bytes) -> bool:
+    """Whether it starts as a trace does, and breaks off."""
+    if not _HEADER.match(text):
+        return False
+    try:
+        msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return True
+    return False
 
 
 def _chunks(buffer: bytearray, blocks: Iterator[bytes]) -> Iterator[Chunk]:

@@ -53,6 +53,7 @@ _TAGS = {
         Tag.SYNC: r"(cuda|cu|hip)(Device|Stream|Event|Ctx|Thread)Synchronize"
         r"|(cuda|hip)Memcpy(WithStream|DtoH|HtoD)?(_v\d+)?\Z|cuMemcpy(DtoH|HtoD)?(_v\d+)?\Z"
         r"|ur(Event|Queue)(Wait|Finish)|ze(Event|Fence|CommandList|CommandQueue)(Host)?Synchronize|synchronizeStream",
+        Tag.STREAM_WAIT: r"(cuda|cu|hip)StreamWaitEvent",
         Tag.STREAM_SYNC: r"(cuda|cu|hip)StreamSynchronize",
         Tag.DEVICE_SYNC: r"(cuda|hip)(Device|Thread)Synchronize|cuCtxSynchronize",
         Tag.ALLOCATOR: r"(cuda|hip)(Malloc|Free|HostAlloc|HostMalloc|HostFree|HostRegister)"

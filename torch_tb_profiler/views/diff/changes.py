@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.diff.changes import changes, explanations, step_change
+from torch_tb_profiler.analysis.diff.changes import changes, compared, explanations, is_of_ranges, step_change
 from torch_tb_profiler.analysis.diff.per_step import Subject
 from torch_tb_profiler.arrays import Mask
 from torch_tb_profiler.views.columns import Column, Row, Unit
@@ -78,6 +78,8 @@ class StepComparison(Struct):
     new_steps: int
     base_median_step: str | None
     new_median_step: str | None
+    is_of_ranges: bool
+    """A side holds no whole step. The times are then the lengths of the ranges, and say nothing about speed."""
 
 
 class ChangesBySubject(Struct):
@@ -135,6 +137,7 @@ def status_column(is_in_base: Mask, is_in_new: Mask) -> TextColumn:
 
 def diff_summary(base: Scope, new: Scope, limit: int) -> DiffSummary:
     step = step_change(base, new)
+    base_step, new_step = map(_median_step, compared(base, new))
 
     def largest(subject: Subject) -> list[ChangeRow]:
         return change_table(base, new, subject).exported().head(limit).rows()
@@ -149,8 +152,9 @@ def diff_summary(base: Scope, new: Scope, limit: int) -> DiffSummary:
             exceeds_noise=step.exceeds_noise,
             base_steps=step.base_steps,
             new_steps=step.new_steps,
-            base_median_step=_median_step(base.in_steps()),
-            new_median_step=_median_step(new.in_steps()),
+            base_median_step=base_step,
+            new_median_step=new_step,
+            is_of_ranges=is_of_ranges(base, new),
         ),
         ChangesBySubject(
             role=largest(Subject.ROLE),

@@ -337,6 +337,7 @@ export interface Routes {
   "ui/tables/bandwidth": PageBandwidthRow;
   "ui/tables/collectives": PageCollectiveRow;
   "ui/tables/copies": PageCopyRow;
+  "ui/tables/critical-path": PageCriticalPathRow;
   "ui/tables/gpu-time": PageGpuStepRow;
   "ui/tables/idle-by-annotation": PageIdlePlaceRow;
   "ui/tables/idle-by-line": PageIdlePlaceRow;
@@ -397,6 +398,7 @@ export interface StepComparison {
   new_steps: number;
   base_median_step: string | null;
   new_median_step: string | null;
+  is_of_ranges: boolean;
 }
 export interface ChangesBySubject {
   role: ChangeRow[];
@@ -939,6 +941,15 @@ export interface PageCopyRow {
   data: CopyRow[];
   total_rows: number;
 }
+export interface PageCriticalPathRow {
+  data: CriticalPathRow[];
+  total_rows: number;
+}
+export interface CriticalPathRow {
+  kind: string;
+  name: string;
+  time_us: number;
+}
 export interface PageGpuStepRow {
   data: GpuStepRow[];
   total_rows: number;
@@ -1009,6 +1020,7 @@ export interface Rows {
   ChangeRow: ChangeRow;
   CollectiveRow: CollectiveRow;
   CopyRow: CopyRow;
+  CriticalPathRow: CriticalPathRow;
   FamilyRow: FamilyRow;
   GpuRow: GpuRow;
   GpuStepRow: GpuStepRow;

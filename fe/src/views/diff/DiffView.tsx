@@ -104,6 +104,13 @@ function Largest({ subject, changes, hasDevice }: { subject: Subject; hasDevice:
 function DiffAnswer({ summary: { step, explained_by } }: { summary: DiffSummary }) {
   const [role, ...places] = explained_by;
   const subject = step.base_median_step && step.new_median_step ? "The median step" : "The time";
+  if (step.is_of_ranges)
+    return (
+      <Answer>
+        A side holds no whole step, so there is no step time to compare. The changes below are totals over{" "}
+        {time(step.base_us)} of the base and {time(step.new_us)} of the new profile.
+      </Answer>
+    );
   if (!step.change_us)
     return (
       <Answer>
@@ -122,7 +129,7 @@ function DiffAnswer({ summary: { step, explained_by } }: { summary: DiffSummary 
           The largest part is <b>{role.name}</b> ({signed(time)(role.change_us)})
           {places.slice(0, MOST_PLACES).map(({ subject, name, change_us }, index) => (
             <span key={subject}>
-              {index ? ", and in" : `, as ${role.side} time in`} the {subject}{" "}
+              {index ? "; by" : `. It is ${role.side} time. By`} {subject}, it is in{" "}
               <b title={name}>{shortName(name).replace(/^(.{64}).{4,}/s, "$1…")}</b> ({signed(time)(change_us)})
             </span>
           ))}

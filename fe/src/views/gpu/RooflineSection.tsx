@@ -6,6 +6,7 @@ import { Answer, Card, Empty, Notes } from "../../components/basics";
 import { Chart, tooltip } from "../../components/Chart";
 import { DEVICE_COLOR, PALETTE } from "../../lib/colors";
 import { bandwidth, decimal, flopRate, orAbsent, percent, terse, time } from "../../lib/format";
+import { shortName } from "../../lib/names";
 import { useSelection } from "../../state/selection";
 import { navigate } from "../../state/url";
 import { columnsOf } from "../../table/columns";
@@ -45,7 +46,8 @@ export function RooflineSection({ device }: { device: number }) {
           <>
             <Answer>
               The model covers <b>{percent(reply.covered_percent)}</b> of the compute kernels’ time. The largest part is{" "}
-              <b>{first.name}</b>, at <b>{flopRate(first.flops_per_s)}</b>
+              <b>{first.name}</b> on {shortName(first.input_shape ?? "").slice(0, 200)}, at{" "}
+              <b>{flopRate(first.flops_per_s)}</b>
               {first.efficiency_percent !== null &&
                 `, or ${percent(first.efficiency_percent)} of its ${first.bound} roof`}
               .

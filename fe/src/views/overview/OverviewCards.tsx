@@ -36,25 +36,27 @@ export function OverviewCards({ overview, onStep }: { overview: OverviewReply; o
           title={spread.are_marked ? "Step time" : "Time"}
           hint="A step runs until the GPU has finished the work that the step launched."
         >
-          <div className="stats">
-            <Stat
-              title="Mean"
-              hint="The mean over the selected steps."
-              value={time(spread.mean_us)}
-              note={spread.are_marked ? plural(spread.steps, "step") : "no whole step"}
-            />
-            <Stat
-              title="Median"
-              hint="Half of the steps are faster. One slow step does not move it."
-              value={time(spread.median_us)}
-            />
-            <Stat
-              title="Spread"
-              hint="The standard deviation of the step time."
-              value={`± ${time(spread.std_us)}`}
-              note={`${time(spread.min_us)} to ${time(spread.max_us)}`}
-            />
-          </div>
+          {spread.are_marked && (
+            <div className="stats">
+              <Stat
+                title="Mean"
+                hint="The mean over the selected steps."
+                value={time(spread.mean_us)}
+                note={plural(spread.steps, "step")}
+              />
+              <Stat
+                title="Median"
+                hint="Half of the steps are faster. One slow step does not move it."
+                value={time(spread.median_us)}
+              />
+              <Stat
+                title="Spread"
+                hint="The standard deviation of the step time."
+                value={`± ${time(spread.std_us)}`}
+                note={`${time(spread.min_us)} to ${time(spread.max_us)}`}
+              />
+            </div>
+          )}
           <StackedBars
             label="Time per step, by role"
             noun="Step"

@@ -1,0 +1,1 @@
+"""What a step waits for, and what it would take if some of its work were faster."""

@@ -1,0 +1,64 @@
+"""`torch-tb-profiler what-if`."""
+
+import argparse
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from torch_tb_profiler.analysis.replay.prediction import Edit
+from torch_tb_profiler.cli.choosing import PATH_HELP, add_choice, chosen, each_run
+from torch_tb_profiler.cli.terminal import as_json, plain, show, time_text, write
+from torch_tb_profiler.errors import UsageError
+from torch_tb_profiler.runs.address import by_run
+from torch_tb_profiler.text import listed, plural
+from torch_tb_profiler.views.replay import WhatIf, what_if
+
+HELP = "predict the step after making some of its work faster or slower"
+EXAMPLES = ["logs/my_run --scale 'kernel:*gemm*=0.5' --scale 'host:load_batch=0'"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", help=PATH_HELP)
+    parser.add_argument(
+        "--scale",
+        type=_edit,
+        action="append",
+        default=[],
+        metavar="KIND:NAME=FACTOR",
+        help="multiply the time of kernel:NAME or host:NAME, where * matches any text; may be repeated",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+    add_choice(parser)
+
+
+def _edit(text: str) -> Edit:
+    what, _, factor = text.rpartition("=")
+    try:
+        return Edit.of(what, float(factor))
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected KIND:NAME=FACTOR, such as kernel:*gemm*=0.5, not {text!r}"
+        ) from None
+
+
+def run(options: argparse.Namespace) -> int:
+    found = chosen(options, options.path)
+    if len(runs := list(by_run(found))) > 1:
+        raise UsageError(f"{options.path} holds several runs ({listed(runs)}): choose one with --run")
+    [result], status = each_run(found, lambda address: what_if(address.scope(), options.scale))
+    if options.json:
+        write(as_json(result))
+    else:
+        show([_screen(result)])
+    return status
+
+
+def _screen(result: WhatIf) -> Iterator[RenderableType]:
+    recorded_us, predicted_us = result.recorded_step_us, result.predicted_step_us
+    change = predicted_us / recorded_us - 1
+    yield plain(f"A step of {time_text(recorded_us)} would take {time_text(predicted_us)} ({change:+.1%}).", "bold")
+    steps, waits = plural(result.steps, "step"), plural(result.inferred_waits, "inferred wait")
+    yield plain(f"Replayed {steps}, with {waits} between streams.")
+    yield from (plain(caveat, "yellow") for caveat in result.caveats)
