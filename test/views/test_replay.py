@@ -134,3 +134,38 @@ def test_the_command_line(tmp_path, capsys):
     for scale in ("gemm=0.5", "kernel:gemm*", "kernel:gemm*=-1", "kernel:gemm*=nan", "kernel:conv=0", "host:save=0"):
         assert main([*command, "--scale", scale]) == 2
         assert scale.partition("=")[0] in capsys.readouterr().err
+
+
+def test_a_hosts_head_start_is_no_gain(load):
+    trace = TraceBuilder()
+    for step in range(3):
+        trace.step(step, 500 * step, 500 * (step + 1))
+        trace.kernel("work", 1 + 1000 * step, 1001 + 1000 * step, 500 * step)
+    last = load(trace).select(steps=2)
+    assert last.what_if({"kernel:*": 0}).predicted_step_us == 500
+    assert last.what_if({"host:*": 3}).predicted_step_us == 1500
+
+
+def waiting_in(call, until_us=5000):
+    trace = TraceBuilder()
+    trace.step(0, 0, 9000)
+    trace.kernel("awaited", 1, 5000, 0)
+    trace.launch(10, until_us, call)
+    return trace
+
+
+@pytest.mark.parametrize(("call", "until_us", "step_us"), [("cudaFree", 5000, 4010), ("cudaMalloc", 7000, 9000)])
+def test_any_call_that_returns_with_a_kernel_waits_for_it(load, call, until_us, step_us):
+    assert load(waiting_in(call, until_us)).what_if({"kernel:*": 0}).predicted_step_us == step_us
+
+
+@pytest.mark.parametrize(
+    ("call", "end_us", "place"),
+    [("cudaStreamSynchronize", 5010, {"stream": 8}), ("cudaDeviceSynchronize", 4000, {"device": 1})],
+)
+def test_a_sync_does_not_wait_for_a_bystander(load, call, end_us, place):
+    trace = waiting_in(call)
+    trace.kernel("bystander", 3, end_us, 2, **place)
+    profile = load(trace)
+    assert profile.what_if({"kernel:awaited": 2}).predicted_step_us == 13_999
+    assert profile.what_if({"kernel:bystander": 1.5}).predicted_step_us == 9000

@@ -13,6 +13,7 @@ from torch_tb_profiler.analysis.replay.critical_path import critical_path
 from torch_tb_profiler.analysis.replay.prediction import Edit, Prediction, predict, replayed_steps
 from torch_tb_profiler.analysis.replay.waits import foreign_share
 from torch_tb_profiler.text import duration
+from torch_tb_profiler.trace.meanings import Tag
 from torch_tb_profiler.views.columns import Column, Row, Unit
 from torch_tb_profiler.views.grid import TextColumn
 from torch_tb_profiler.views.health import warnings_about
@@ -83,5 +84,7 @@ def _caveats(scope: Scope, found: Prediction) -> Iterator[str]:
         yield f"The steps' own threads did not launch {share:.0%} of the device's work, so the prediction is unsure."
     if len(collectives(trace)):
         yield "This is one rank alone. Its collectives keep their recorded waits for the other ranks."
+    if trace.tagged(Tag.LOADS_IN_WORKERS).any() and found.predicted_ns < (1 - _UNSURE_SHARE) * found.recorded_ns:
+        yield "This assumes that the data loader's workers keep up with the shorter step."
     if len(trace.frames) and len(trace.device):
         yield "Recording Python stacks slows the host. Without them, faster kernels may gain more."

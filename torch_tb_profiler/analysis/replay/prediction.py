@@ -78,13 +78,14 @@ def replayed_steps(scope: Scope) -> Scope:
 def predict(scope: Scope, edits: Sequence[Edit]) -> Prediction:
     scope = replayed_steps(scope)
     graph = graph_of(scope)
-    time, _ = walk(graph, _edited_lags(graph, edits))
+    lag_ns = _edited_lags(graph, edits)
+    time, _ = walk(graph, lag_ns)
     path = critical_edges(graph)
     is_delay = (graph.kind[path] > EdgeKind.DEVICE) & (graph.lag_ns[path] > _USUAL_LAG_NS)
     return Prediction(
         steps=len(scope.steps),
         recorded_ns=float(scope.steps.duration.mean()),
-        predicted_ns=float(_step_times(graph, time).mean()),
+        predicted_ns=max(float(_step_times(graph, time).mean()), _host_period_ns(graph, lag_ns)),
         unexplained_ns=float(graph.lag_ns[path[is_delay]].sum() / len(scope.steps)),
         inferred_waits=int((graph.kind == EdgeKind.OTHER_STREAM).sum()),
     )
@@ -136,6 +137,15 @@ def _step_times(graph: Graph, time: Floats) -> Floats:
     start = np.maximum(time[graph.point(graph.scope.steps.host_start)], np.append(time[0], end[:-1]))
     durations: Floats = end - start
     return durations
+
+
+def _host_period_ns(graph: Graph, lag_ns: Floats) -> float:
+    """A host that is ahead when the replay begins hides its own work for a while, but not in the long run."""
+    steps = graph.scope.steps
+    is_work = (graph.kind == EdgeKind.HOST) & (steps.at_host_time(graph.time[graph.source]) != NONE)
+    # Where it was slower than the steps even in the recording, only its change is known to matter.
+    share = min(1, steps.duration.sum() / max(1, graph.lag_ns[is_work].sum()))
+    return float(share * lag_ns[is_work].sum() / len(steps))
 
 
 def _edited_lags(graph: Graph, edits: Sequence[Edit]) -> Floats:

@@ -20,7 +20,8 @@ _OVERLAP_SHARE = 0.05
 _ROUNDING_NS = 1000
 """Some traces have whole microseconds."""
 _STALLED_NS = 500_000
-"""A launch that takes this long waits for room in the device's queue, or loads its kernel."""
+"""Any runtime call that takes this long may be waiting, as `cudaFree` does, or a launch for room in the queue."""
+_RETURNING_NS = 100_000
 
 
 @dataclass(frozen=True)
@@ -95,21 +96,23 @@ def waits_between_streams(trace: Trace, work: Work) -> tuple[Ints, Ints]:
     told = np.searchsorted(work.launched, trace.host.end[trace.tagged(Tag.STREAM_WAIT)])
     is_told = np.isin(index, told)
 
-    waiting, awaited = [index[:0]], [index[:0]]
+    waiting, awaited, last_finished = [], [], np.full(len(index), NONE)
     for stream, members in rows_by(track):
         last_launched = np.searchsorted(members, index) - 1
         last_ended = np.searchsorted(np.maximum.accumulate(end[members]), start + _ROUNDING_NS, "right") - 1
-        other = take(members, np.minimum(last_launched, last_ended))
-        is_released_by = (take(end, other) > ready) & (start - take(end, other) <= _AT_ONCE_NS)
-        waits = (other != NONE) & (track != stream) & (is_released_by | (is_told & (last_launched <= last_ended)))
-        waiting.append(index[waits])
-        awaited.append(other[waits])
-    return np.concatenate(waiting), np.concatenate(awaited)
+        other = np.where(track == stream, NONE, take(members, np.minimum(last_launched, last_ended)))
+        is_released = (other != NONE) & (take(end, other) > ready) & (start - take(end, other) <= _AT_ONCE_NS)
+        waiting.append(index[is_released])
+        awaited.append(other[is_released])
+        last_finished = np.maximum(last_finished, np.where(last_launched <= last_ended, other, NONE))
+    is_told[np.concatenate([index[:0], *waiting])] = False
+    is_told &= last_finished != NONE
+    return np.concatenate([*waiting, index[is_told]]), np.concatenate([*awaited, last_finished[is_told]])
 
 
 def blocking_calls(scope: Scope) -> HostRows:
     trace, host = scope.trace, scope.trace.host
-    is_stalled = trace.tagged(Tag.KERNEL_LAUNCH | Tag.GRAPH_LAUNCH) & (host.duration() >= _STALLED_NS)
+    is_stalled = (host.kind == HostKind.LAUNCH) & (host.duration() >= _STALLED_NS)
     is_stalled[cold_calls(trace)] = False
     is_of_program = scope.has_host & np.isin(host.track, program_threads(scope))
     return np.flatnonzero(outermost(host, host.is_blocking | is_stalled) & is_of_program & (host.end > host.start))
@@ -129,10 +132,14 @@ def waits_of_calls(scope: Scope, work: Work, calls: HostRows) -> tuple[HostRows,
     by_stream = np.array(finished)
     ended_at = take(end, by_stream.ravel(), scope.start).reshape(by_stream.shape)
 
-    # Only a sync of the whole device waits for more than one stream.
-    is_awaited = np.arange(len(by_stream))[:, None] == ended_at.argmax(axis=0)
-    is_awaited |= scope.trace.tagged(Tag.DEVICE_SYNC)[calls] & (by_stream != NONE)
-    is_awaited &= ended_at <= returned + _AT_ONCE_NS
+    # An event that ends just after the return may have been waited for, by a clock that is off. One before is likelier.
+    early_ns = returned - ended_at
+    likeliest = np.where(early_ns < 0, -4 * early_ns, early_ns).argmin(axis=0)
+    is_awaited = np.arange(len(by_stream))[:, None] == likeliest
+    on_device = take(device.device[work.rows], by_stream.ravel()).reshape(by_stream.shape)
+    is_same_device = on_device == on_device[likeliest, np.arange(len(calls))]
+    is_awaited |= scope.trace.tagged(Tag.DEVICE_SYNC)[calls] & (by_stream != NONE) & is_same_device
+    is_awaited &= (early_ns >= -_AT_ONCE_NS) & (host.is_blocking[calls] | (early_ns <= _RETURNING_NS))
     return np.broadcast_to(calls, by_stream.shape)[is_awaited], by_stream[is_awaited]
 
 
