@@ -201,9 +201,10 @@ class Trace:
     names: list[str]
     name_tags: Ints
     """Per name, its `Tag` flags."""
-    # These three are by name id, and hold only the names that they apply to.
+    # These four are by name id, and hold only the names that they apply to.
     bare_names: dict[int, str]
     """Without the prefix that a framework adds: `Linear_0` for a module, and `3` for a step."""
+    module_classes: dict[int, str]
     signatures: dict[int, Signature]
     collective_names: dict[int, CollectiveName]
 

@@ -10,7 +10,6 @@ from torch_tb_profiler.analysis.host.flames import Stacks, flame
 from torch_tb_profiler.analysis.host.modules import module_tree
 from torch_tb_profiler.arrays import NONE, Groups, Interner, take
 from torch_tb_profiler.trace.meanings import Tag
-from torch_tb_profiler.trace.vocabulary.host import module_class
 from torch_tb_profiler.views.columns import Column, HostEvent, Row, Unit
 from torch_tb_profiler.views.grid import TextColumn
 from torch_tb_profiler.views.table import Table, table_of
@@ -133,7 +132,7 @@ def module_table(scope: Scope, tag: Tag) -> Table[ModuleRow]:
 def module_class_table(scope: Scope, tag: Tag) -> Table[ModuleClassRow]:
     trace, tree, classes = scope.trace, module_tree(scope, tag), Interner[str]()
     name = trace.host.name[tree.first]
-    class_id = classes.ids(module_class(trace.bare_name(index)) for index in name.tolist())
+    class_id = classes.ids(trace.module_classes.get(index, trace.bare_name(index)) for index in name.tolist())
     groups = Groups(class_id)
     table = table_of(
         ModuleClassRow,

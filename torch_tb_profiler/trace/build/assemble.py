@@ -62,6 +62,7 @@ def assemble(fragments: list[Fragment]) -> Trace:
         names=raw.names,
         name_tags=names.tags,
         bare_names=names.bare(),
+        module_classes=names.module_classes(),
         signatures=names.signatures(),
         collective_names=names.collectives(host, device),
         tracks=raw.tracks,

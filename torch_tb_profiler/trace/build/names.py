@@ -18,7 +18,7 @@ from torch_tb_profiler.trace.meanings import (
 )
 from torch_tb_profiler.trace.model import CallStack, DeviceEvents, HostEvents, Metadata, NameIds
 from torch_tb_profiler.trace.vocabulary import communication, copies, kernels
-from torch_tb_profiler.trace.vocabulary.host import accelerator_of, bare_name, tags_of
+from torch_tb_profiler.trace.vocabulary.host import accelerator_of, bare_name, module_class, tags_of
 from torch_tb_profiler.trace.vocabulary.operators import SIGNATURES
 
 
@@ -37,6 +37,10 @@ class Names:
             if (bare := bare_name(self.texts[name], int(self.tags[name]))) != self.texts[name]:
                 found[name] = bare
         return found
+
+    def module_classes(self) -> dict[int, str]:
+        is_module = self.tagged(Tag.MODULE | Tag.LIGHTNING_MODULE)
+        return {index: module_class(name) for index, name in self.bare().items() if is_module[index]}
 
     def signatures(self) -> dict[int, Signature]:
         return {name: SIGNATURES[text] for name, text in enumerate(self.texts) if text in SIGNATURES}
