@@ -7,7 +7,6 @@ from builder import LOADER, TraceBuilder, random_training
 
 import torch_tb_profiler as profiler
 from torch_tb_profiler.cli.main import main
-from torch_tb_profiler.errors import UsageError
 
 MS = 1000
 
@@ -214,10 +213,11 @@ def test_a_file_cut_in_its_header_is_listed_with_the_cause(tmp_path, capsys):
     assert "manifest" not in complaint
 
 
-def test_a_range_is_never_compared_with_a_step_and_must_lie_in_the_trace(serve):
+def test_a_range_is_never_compared_with_a_step_and_ends_with_the_trace(serve):
     routes = serve(loading(), loading(1 * MS))
     new = {"exp_run": "run", "exp_worker": "rank1", "exp_span": "1"}
     reply = routes.get("diff/summary", **new, start_us=0, end_us=8 * MS, exp_start_us=0, exp_end_us=8 * MS)
     assert (reply["step"]["is_of_ranges"], reply["step"]["change_us"], reply["explained_by"]) == (True, 0, [])
-    with pytest.raises(UsageError, match="before the end of the trace"):
-        loading().scope(start_ns=50_000_000, end_ns=90_000_000)
+    late = routes.get("diff/summary", **new, exp_start_us=25 * MS, exp_end_us=40 * MS)
+    assert late["warnings"] == ["The selected range lies past the end of the new trace."]
+    assert routes.get("ui/overview", start_us=38 * MS, end_us=90 * MS)["step_time"]["mean_us"] == 2 * MS

@@ -55,7 +55,9 @@ def diagnose(scope: Scope, job: Job | None = None) -> Diagnosis:
 
 
 def _caveats(scope: Scope, job: Job | None) -> Iterator[str]:
-    if (sound_steps := sound(scope)) is None:
+    if scope.is_past_the_end:
+        yield "The selected range lies past the end of this trace."
+    elif (sound_steps := sound(scope)) is None:
         yield "This recording does not show the device at its usual work, so most rules had nothing to judge."
     elif sound_steps.left_out:
         yield f"Left out, as not the device's usual work: the steps {listed(sound_steps.left_out.names)}."

@@ -79,6 +79,10 @@ class Scope:
         return int(self.steps.end[-1])
 
     @property
+    def is_past_the_end(self) -> bool:
+        return self.start >= self.trace.end_ns > 0
+
+    @property
     def step_time(self) -> Intervals:
         return Intervals(self.steps.start, self.steps.end)
 
@@ -116,8 +120,9 @@ def select(trace: Trace, selection: Selection) -> Scope:
     if selection.has_steps:
         steps = steps[np.arange(len(steps))[step_range(steps.names, selection)]]
     if selection.has_window:
-        end_ns = trace.end_ns if selection.end_ns is None else min(selection.end_ns, trace.end_ns + 1)
-        steps = _clipped(steps, selection.start_ns or 0, end_ns)
+        start_ns, end_ns = selection.start_ns or 0, trace.end_ns if selection.end_ns is None else selection.end_ns
+        # Time after the trace's end was not recorded, so it is not idle either.
+        steps = _clipped(steps, start_ns, min(end_ns, max(start_ns + 1, trace.end_ns)))
     return Scope(trace, selection, steps)
 
 

@@ -63,9 +63,9 @@ def replayed_steps(scope: Scope) -> Scope:
     scope = scope.in_steps()
     steps = scope.steps
     if scope.selection.has_window:
-        raise UsageError("a replay needs whole steps, and the selected range holds none")
+        raise NotFoundError("a replay needs whole steps, and there are none from start_us to end_us")
     if (share := foreign_share(scope)) > _MOST_FOREIGN_SHARE:
-        raise UsageError(
+        raise NotFoundError(
             f"these steps cannot be replayed: their threads did not launch {share:.0%} of the device's work"
         )
     count = max(1, len(steps) * _MOST_EVENTS // max(_MOST_EVENTS, int(scope.has_device.sum())))

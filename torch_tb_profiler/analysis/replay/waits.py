@@ -25,7 +25,7 @@ _RETURNING_NS = 100_000
 
 
 @dataclass(frozen=True)
-class Work:
+class LaunchedWork:
     """The steps' device events, in the order of their launches. `previous` is a position among them."""
 
     rows: DeviceRows
@@ -67,7 +67,7 @@ def foreign_share(scope: Scope) -> float:
     return float(time_ns[is_foreign].sum() / max(1, time_ns.sum()))
 
 
-def launched_work(scope: Scope) -> Work:
+def launched_work(scope: Scope) -> LaunchedWork:
     host, device = scope.trace.host, scope.trace.device
     rows = np.flatnonzero(scope.has_device & (device.end > scope.start))
     rows = rows[np.argsort(device.start[rows], kind="stable")]
@@ -84,10 +84,10 @@ def launched_work(scope: Scope) -> Work:
         launched[members] = np.maximum.accumulate(launched[members])
         previous[members[1:]] = members[:-1]
     order = np.argsort(launched, kind="stable")
-    return Work(rows[order], launched[order], is_launched[order], take(np.argsort(order), previous[order]))
+    return LaunchedWork(rows[order], launched[order], is_launched[order], take(np.argsort(order), previous[order]))
 
 
-def waits_between_streams(trace: Trace, work: Work) -> tuple[Ints, Ints]:
+def waits_between_streams(trace: Trace, work: LaunchedWork) -> tuple[Ints, Ints]:
     """Positions in `work`: each event that waits for another stream, and the event that it waits for."""
     start, end, track = (column[work.rows] for column in (trace.device.start, trace.device.end, trace.device.track))
     index = np.arange(len(work.rows))
@@ -118,7 +118,7 @@ def blocking_calls(scope: Scope) -> HostRows:
     return np.flatnonzero(outermost(host, host.is_blocking | is_stalled) & is_of_program & (host.end > host.start))
 
 
-def waits_of_calls(scope: Scope, work: Work, calls: HostRows) -> tuple[HostRows, Ints]:
+def waits_of_calls(scope: Scope, work: LaunchedWork, calls: HostRows) -> tuple[HostRows, Ints]:
     """Each call with the positions in `work` that it waits for. NONE is the work from before the first step."""
     host, device = scope.trace.host, scope.trace.device
     end, returned = device.end[work.rows], host.end[calls]

@@ -177,4 +177,9 @@ def _median_step(scope: Scope) -> str | None:
 
 
 def diff_warnings(base: Scope, new: Scope) -> list[str]:
-    return warnings_about("the base trace", base.trace) + warnings_about("the new trace", new.trace)
+    warnings = []
+    for name, scope in (("the base trace", base), ("the new trace", new)):
+        warnings += warnings_about(name, scope.trace)
+        if scope.is_past_the_end:
+            warnings.append(f"The selected range lies past the end of {name}.")
+    return warnings
