@@ -282,9 +282,11 @@ def test_the_canvas_has_a_pixel_for_each_of_a_dense_screens(chromium, trained):
 
 
 def test_a_double_click_after_escape_fits_the_new_event_even_under_the_opening_panel(page, visit, trained):
-    page.set_viewport_size({"width": 1280, "height": 450})
+    page.set_viewport_size({"width": 1280, "height": 620})
     timeline = Timeline(page, visit(trained, view="Trace", window="0_2000", event="host:2"))
     expect(timeline.title).to_be_visible()
+    for _ in range(5):
+        timeline.details.get_by_role("separator").press("ArrowUp")
     panel_top = timeline.details.bounding_box()["y"]
     timeline.tracks.press("Escape")
     expect(timeline.details).to_have_count(0)

@@ -139,7 +139,7 @@ def test_lost_kernels_are_a_warning_and_no_rule_builds_on_them():
     ]
     assert (notes(trace), savings(trace)) == ({"lost-kernels": (10, True)}, {})
     assert idle_us(trace) == {"Missing kernels": 20 * MS}
-    assert "the steps 1, 2." in diagnose(trace.scope()).caveats[0]
+    assert "usual work: 1, 2." in diagnose(trace.scope()).caveats[0]
 
 
 def test_a_trace_without_any_of_its_kernels_is_not_called_healthy():

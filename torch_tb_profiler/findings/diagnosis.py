@@ -60,7 +60,8 @@ def _caveats(scope: Scope, job: Job | None) -> Iterator[str]:
     elif (sound_steps := sound(scope)) is None:
         yield "This recording does not show the device at its usual work, so most rules had nothing to judge."
     elif sound_steps.left_out:
-        yield f"Left out, as not the device's usual work: the steps {listed(sound_steps.left_out.names)}."
+        names = listed(sound_steps.left_out.names)
+        yield f"The rules leave out the steps that do not show the device's usual work: {names}."
     if job and (workers := [*job.failures, *job.damaged_workers]):
         yield (f"Findings that compare ranks may be wrong or missing. Damaged or unreadable traces: {listed(workers)}.")
 
