@@ -155,6 +155,37 @@ def test_kernels_that_were_still_queued_when_recording_stopped_are_not_lost():
     assert notes(trace) == {}
 
 
+def replays_with_gaps(gap_us, call="cudaGraphLaunch", launch_us=5):
+    """Each step's launch runs two kernels, with a gap between them."""
+
+    def replay(trace, at):
+        launch = trace.launch(at, at + launch_us, call)
+        trace.kernel("work", at + 5, at + MS, launch)
+        trace.kernel("work", at + MS + gap_us, at + 10 * MS, launch)
+
+    return steps_of(replay)
+
+
+def test_gaps_in_a_launched_graph_are_a_warning_and_promise_no_saving():
+    trace = replays_with_gaps(7 * MS)
+    assert (notes(trace)["graph-gaps"], savings(trace)) == ((3, True), {})
+    assert idle_us(trace)["Missing kernels"] == 21 * MS
+
+
+def test_a_gap_is_not_the_graphs_if_it_is_short_or_the_launch_is_still_going_on():
+    assert "graph-gaps" not in notes(replays_with_gaps(900))
+    assert "graph-gaps" not in notes(replays_with_gaps(7 * MS, "hipGraphLaunch", launch_us=8 * MS))
+    assert "graph-gaps" not in notes(replays_with_gaps(7 * MS, "cudaLaunchKernel"))
+
+
+def test_one_hiccup_in_a_long_replay_is_no_warning():
+    trace = TraceBuilder()
+    launch = trace.launch(0, 5, "cudaGraphLaunch")
+    trace.kernel("work", 5, 50 * MS, launch)
+    trace.kernel("work", 52 * MS, 100 * MS, launch)
+    assert "graph-gaps" not in notes(trace)
+
+
 def overrunning(by_us):
     trace = steps_of(working)
     next(event for event in trace.events if event["cat"] == "kernel")["dur"] += by_us

@@ -74,6 +74,16 @@ def test_kernels_count_under_the_capture_which_gains_no_calls_or_host_time(load,
     assert profile.what_if({"operator:aten::relu": 0}).predicted_step_us == 110
 
 
+def test_the_python_flame_has_a_graphs_operators_below_its_launch(serve):
+    trace = replay(capture(TraceBuilder()))
+    trace.frame("server.py(3): decode", 1000.5, 1040)
+    reply = serve(trace).get("flame", stacks="python", time="device")
+
+    names = [reply["names"][name] for name in reply["name"]]
+    assert names == ["server.py(3): decode", "cudaGraphLaunch", "aten::relu", "aten::mm"]
+    assert (reply["parent"], reply["time_us"]) == ([-1, 0, 1, 1], [300, 300, 200, 100])
+
+
 def test_a_capture_in_the_same_file_must_come_first(load):
     assert device_us(load(replay(capture(TraceBuilder(), has_label=False), tokens=None))) == ATTRIBUTED
     assert device_us(load(replay(capture(TraceBuilder(), at=5000, has_label=False), tokens=None))) == UNATTRIBUTED

@@ -40,6 +40,13 @@ class Note(Enum):
         "Launches whose kernels are missing",
         "The profiler lost them, so GPU time is too low and idle time too high. Findings leave those stretches out.",
     )
+    GRAPH_GAPS = (
+        True,
+        "Gaps at graph replays in which nothing recorded runs",
+        "The work was already launched, so the profiler has probably missed kernels of the graphs, and GPU time is too "
+        "low. Or a graph waits for a host callback or another process. Findings leave those stretches out. To see what "
+        "runs there, record without graphs, or with Nsight Systems.",
+    )
     IMPOSSIBLE_DURATION = (
         True,
         "Device events with an impossible duration",

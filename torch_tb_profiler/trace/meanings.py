@@ -124,6 +124,7 @@ class Doubt(IntEnum):
     LOST_KERNELS = auto()
     IMPOSSIBLE_DURATION = auto()
     UNCOUNTED_WORK = auto()
+    GRAPH_GAPS = auto()
 
 
 class Accelerator(Enum):

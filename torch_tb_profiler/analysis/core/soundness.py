@@ -40,7 +40,7 @@ def in_doubt(trace: Trace, *kinds: Doubt) -> Intervals:
 def are_sound(trace: Trace, steps: Steps) -> Mask:
     doubtful = in_doubt(trace, Doubt.GRAPH_CAPTURE, Doubt.IMPOSSIBLE_DURATION, Doubt.UNCOUNTED_WORK)
     # A lost kernel can only have run while no recorded one did.
-    if len(lost := in_doubt(trace, Doubt.LOST_KERNELS)):
+    if len(lost := in_doubt(trace, Doubt.LOST_KERNELS, Doubt.GRAPH_GAPS)):
         doubtful |= lost - union(trace.device.start, trace.device.end)
     found: Mask = doubtful.within(steps.start, steps.end) < _DOUBTFUL_SHARE * steps.duration
     return found

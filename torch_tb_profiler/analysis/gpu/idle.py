@@ -73,9 +73,10 @@ def _host_activity(trace: Trace, device: int) -> dict[IdleCause, Intervals]:
     linked = np.compress(trace.device.launch[events_of(trace, device)] != NONE, events_of(trace, device))
     launched, started = host.end[trace.device.launch[linked]], trace.device.start[linked]
     is_held_up = started - launched > _LAUNCH_LATENCY_NS
+    queued = _queued(trace, device) | union(launched[is_held_up], started[is_held_up])
     return {
-        IdleCause.QUEUED: _queued(trace, device) | union(launched[is_held_up], started[is_held_up]),
-        IdleCause.LOST: in_doubt(trace, Doubt.LOST_KERNELS, Doubt.UNCOUNTED_WORK),
+        IdleCause.QUEUED: queued - in_doubt(trace, Doubt.GRAPH_GAPS),
+        IdleCause.LOST: in_doubt(trace, Doubt.LOST_KERNELS, Doubt.GRAPH_GAPS, Doubt.UNCOUNTED_WORK),
         IdleCause.CAPTURE: in_doubt(trace, Doubt.GRAPH_CAPTURE),
         IdleCause.COLD_START: time_of(host, cold_calls(trace)),
         IdleCause.DATA_LOADING: _waited_for(trace, device, np.flatnonzero(trace.tagged(Tag.LOADER))),

@@ -109,11 +109,14 @@ def _python_calls(scope: Scope, host_ns: Ints, by_device: bool) -> list[_Calls]:
     # Python that an operator calls back into is already counted in that operator's time.
     is_shown = ~_is_called_back(scope, called)
     frame_path = path_ids(frames, is_shown)
-    caller_path = take(frame_path, host.frame[called], ROOT)
-    path = caller_path + path_ids(host, is_called)[called]
+    # A graph's operators stand below its launch, where the Python that replays them is.
+    is_replayed = outermost(host, is_operator & host.is_captured)
+    own_path = path_ids(host, is_called | is_replayed)
+    path = take(frame_path, take(host.frame, nearest(host.parent, is_called)), ROOT) + own_path
     return [
         _calls(frames, is_shown, frame_path, frame_ns),
-        _Calls(host.name[called], path, caller_path, host_ns[called]),
+        _Calls(host.name[called], path[called], take(frame_path, host.frame[called], ROOT), host_ns[called]),
+        _calls(host, is_replayed, path, host_ns),
     ]
 
 

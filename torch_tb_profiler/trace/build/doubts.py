@@ -16,6 +16,9 @@ _OVERRUN_NS = 500_000
 """Kernels of one stream overlap by microseconds when the next may start early, but never by this much."""
 _LONGEST_BRANCH_NS = 50_000_000
 _SKEW_NS = 1_000_000
+_GRAPH_GAP_NS = 1_000_000
+"""The nodes of a launched graph follow one another within microseconds."""
+_LEAST_SHARE_IN_GAPS = 0.05
 
 
 class _Stretches(NamedTuple):
@@ -32,6 +35,7 @@ def find_doubts(
         Doubt.GRAPH_CAPTURE: captures,
         Doubt.IMPOSSIBLE_DURATION: _cut_impossible(host, device, names, notes),
         Doubt.LOST_KERNELS: _lost(host, device, names, captures, end_ns, notes),
+        Doubt.GRAPH_GAPS: _graph_gaps(host, device, names, notes),
         Doubt.UNCOUNTED_WORK: _uncounted(device, marks, end_ns, notes),
     }
     if notes[Note.COUNTERS_ONLY] or notes[Note.UNCOUNTED_DEVICE_WORK]:  # They say why the kernels are missing.
@@ -135,6 +139,24 @@ def _has_work(host: HostEvents, device: DeviceEvents, launches: HostRows) -> Mas
     before = running_sum(is_linked)
     found: Mask = (before[host.stop[launches]] > before[launches]) | take(is_linked, host.parent[launches], False)
     return found
+
+
+def _graph_gaps(host: HostEvents, device: DeviceEvents, names: Names, notes: Counter[Note]) -> _Stretches:
+    """Where launched work waits in or beside a graph's replay, although no device runs anything that is recorded."""
+    is_replayed = take(names.tagged(Tag.GRAPH_LAUNCH)[host.name], device.launch, False)
+    if not is_replayed.any():
+        return _Stretches(device.start[:0], device.end[:0])
+    by_start = np.argsort(device.start, kind="stable")
+    rows, quiet_since = by_start[1:], np.maximum.accumulate(device.end[by_start])[:-1]
+    start, end = np.maximum(quiet_since, take(host.end, device.launch[rows])), device.start[rows]
+    # A stream's first launched event may wait for work from before the recording.
+    follows = (rows > 0) & (device.track[rows - 1] == device.track[rows]) & (device.launch[rows - 1] != NONE)
+    is_at_graph = (is_replayed[rows] | is_replayed[rows - 1]) & (device.launch[rows] != NONE)
+    gaps = np.flatnonzero(follows & is_at_graph & (end - start >= _GRAPH_GAP_NS))
+    if (end - start)[gaps].sum() < _LEAST_SHARE_IN_GAPS * (device.end.max() - device.start.min()):
+        gaps = gaps[:0]
+    notes[Note.GRAPH_GAPS] += len(gaps)
+    return _Stretches(start[gaps], end[gaps])
 
 
 def _uncounted(device: DeviceEvents, marks: Marks, end_ns: int, notes: Counter[Note]) -> _Stretches:
