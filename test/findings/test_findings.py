@@ -112,6 +112,21 @@ def test_launch_bound_and_not_low_utilization_as_well():
     assert savings(launching(80)) == {}
 
 
+def test_launch_bound_accounts_for_a_saving_above_the_idle_time():
+    """Launched all at once, the kernels run beside the host's other work."""
+
+    def fill(trace, at):
+        for start in range(at, at + 6 * MS, 100):
+            trace.op("aten::add", start, start + 100)
+            trace.kernel("add", start + 50, start + 100, start + 49)
+        trace.op("aten::sort", at + 6 * MS, at + 10 * MS)
+
+    finding = found(steps_of(fill))["launch-bound"]
+    assert "idles between launches for 3 ms" in finding.detail
+    assert "Launching takes the host 5.9 ms" in finding.detail
+    assert finding.saving_us == pytest.approx(5900, abs=20)
+
+
 def computing_on_the_cpu(cpu_us):
     def fill(trace, at):
         trace.annotation("postprocess", at, at + cpu_us)

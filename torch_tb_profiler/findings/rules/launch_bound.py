@@ -27,6 +27,7 @@ _FEWEST_KERNELS = 20
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LaunchBound(Cause):
     lost_ns: float
+    dispatching_ns: float
     kernels_per_step: float
     median_kernel_ns: float
     has_python_frames: bool
@@ -38,6 +39,8 @@ class LaunchBound(Cause):
             f"{plural(self.kernels_per_step, 'kernel')} {say.a_step}, and the median one runs for "
             f"{duration(self.median_kernel_ns)}."
         )
+        if self.dispatching_ns > self.lost_ns:  # The saving may then exceed the idle time.
+            detail += f" Launching takes the host {duration(self.dispatching_ns)}, partly while the GPU works."
         if self.has_python_frames:
             detail += " Recording Python stacks slows the host, so confirm it without `with_stack`."
         setup = replace(say.setup, has_unfused_optimizer=False) if self.has_optimizer_finding else say.setup
@@ -76,14 +79,13 @@ def find(seen: Inspection) -> LaunchBound | None:
     lost_ns = seen.per_step((between_launches(seen.scope, seen.device) - seen.claimed_time).total)
     if seen.per_step(launched.kernels) < _FEWEST_KERNELS or not seen.reaches(lost_ns, _LEAST_SHARE):
         return None
+    dispatching = _dispatching(seen.scope) - seen.claimed_time
     return LaunchBound(
         estimate_ns=lost_ns,
-        remedy=Remedy(
-            "launching took the host no time, as in a graph",
-            [ScaleHost(_dispatching(seen.scope) - seen.claimed_time, 0)],
-        ),
+        remedy=Remedy("launching took the host no time, as in a graph", [ScaleHost(dispatching, 0)]),
         evidence=Evidence.on_gpu(seen.device, "idle"),
         lost_ns=lost_ns,
+        dispatching_ns=seen.per_step((dispatching & seen.scope.step_time).total),
         kernels_per_step=seen.per_step(launched.kernels),
         median_kernel_ns=launched.median_kernel_ns or 0,
         has_python_frames=has_stacks(seen.trace),
