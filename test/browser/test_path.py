@@ -52,3 +52,9 @@ def test_the_overview_leads_to_the_path_after_its_fixes_and_on_to_the_timeline(v
     veiled = tracks.screenshot()
     toggle.uncheck()
     assert tracks.screenshot() != veiled
+
+
+def test_a_range_without_a_whole_step_offers_to_be_cleared(visit):
+    frame = visit(run="loader_slow", view="Critical path", start_us=1000, end_us=2000)
+    frame.get_by_role("button", name="Clear the range").click()
+    expect(frame.locator(".answer")).to_contain_text("A step takes")

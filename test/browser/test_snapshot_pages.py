@@ -49,7 +49,7 @@ def test_a_finding_leads_from_a_trace_to_the_snapshot_beside_it(visit, page, tmp
     with tensorboard(f"--logdir={tmp_path}") as board:
         frame = visit(on=board)
         frame.get_by_role("link", name="See it in Memory").click()
-        expect(frame.locator(".answer")).to_contain_text("GPU0 peaks at 22.8 GiB")
+        expect(frame.locator(".answer")).to_contain_text("It peaks at 22.8 GiB")
         frame.get_by_role("combobox", name="Snapshot").select_option("rank0_step2.pickle.gz")
         expect(card(frame, "What to fix first")).to_have_count(0)
         frame.get_by_role("button", name="Memory events").click()

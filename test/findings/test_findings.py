@@ -360,6 +360,7 @@ def test_without_a_replay_a_saving_is_the_time_lost():
     diagnosis = diagnose(loading(7 * MS).scope(start_ns=0, end_ns=9_000_000))
     assert [(finding.saving_us, finding.edit) for finding in diagnosis.findings] == [(7 * MS, "")]
     assert diagnosis.fixed_step_us is None
+    assert "upper bound" in diagnosis.caveats[0]
 
 
 def test_held_back_work_is_named():

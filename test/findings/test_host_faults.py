@@ -211,3 +211,29 @@ def test_old_traces_have_a_backward_phase_too():
     trace.op("aten::mm", 0, 100)
     trace.op("MmBackward", 100, 300, tid=2)
     assert [row.host_us for row in phase_table(trace.scope()).rows()[:2]] == [100, 200]
+
+
+def test_an_optimizer_whose_operators_only_count_the_steps_is_no_loop():
+    trace = updating("FusedAdam", ["aten::add_"], 40)
+    for event in [event for event in trace.events if event["name"].startswith("Optimizer.step")]:
+        at = event["ts"] - trace.clock_us
+        trace.kernel("multi_tensor_apply_kernel<AdamFunctor>", at + 3, at + 5, at + 1)
+    assert "optimizer" not in found(trace)
+
+
+def test_a_wait_for_the_gpu_is_in_no_phase_and_the_steps_add_up():
+    """The GPU is a step behind, and the upload that ends each forward pass waits for it."""
+    trace = TraceBuilder()
+    for step in range(4):
+        trace.step(step, at := 1000 * step, at + 1000)
+        trace.module("Net_0", at, at + 900)
+        trace.op(NODE, at + 900, at + 950)
+        trace.op("aten::max", at + 960, at + 1000)
+        trace.copy(at + 790, at + 800, trace.launch(at + 100, at + 800, "cudaMemcpy"))
+        trace.kernel("work", at + 802, at + 1790, at + 801)
+
+    def host_us(first, last):
+        rows = phase_table(trace.scope(first_step=first, last_step=last)).rows()
+        return {row.name: row.host_us for row in rows if row.host_us}
+
+    assert host_us("1", "1") == host_us("2", "2") == host_us("1", "2") == {"forward": 210, "backward": 50, "other": 740}

@@ -146,6 +146,16 @@ def test_a_hosts_head_start_is_no_gain(load):
     assert last.what_if({"host:*": 3}).predicted_step_us == 1500
 
 
+def test_once_the_head_start_is_used_up_the_path_is_the_hosts(serve):
+    trace = TraceBuilder()
+    for step in range(3):
+        trace.step(step, 500 * step, 500 * (step + 1))
+        trace.op("aten::mm", 500 * step, 500 * step + 300)
+        trace.kernel("work", 1 + 1000 * step, 1001 + 1000 * step, 500 * step)
+    rows = serve(trace).get("ui/critical-path", scale='["kernel:*=0.4"]', first_step=2)["rows"]
+    assert [(row["kind"], row["time_us"]) for row in rows] == [("operator", 300), ("host", 200)]
+
+
 def waiting_in(call, until_us=5000):
     trace = TraceBuilder()
     trace.step(0, 0, 9000)
@@ -319,3 +329,38 @@ def test_typical_steps_stand_for_many(load, monkeypatch):
         at += step_us
     found = load(trace).what_if({})
     assert (found.steps, found.recorded_step_us) == (2, 3000)
+
+
+def staggered(late_us, *, starts_late):
+    """Two launch-bound ranks in one step. The second is late, or only began its step that much later."""
+    ranks = [TraceBuilder(rank, 2) for rank in range(2)]
+    for trace, begins in zip(ranks, (0, late_us), strict=True):
+        trace.step(0, begins * starts_late, late_us + 5200)
+        for at in range(begins, begins + 5000, 100):
+            trace.op("aten::add", at, at + 100)
+            trace.kernel("add", at + 95, at + 100, at + 94)
+        trace.nccl("all_reduce", begins + 5000, begins + 5005, late_us + 5200)
+        trace.launch(begins + 5004, late_us + 5200, "cudaDeviceSynchronize")
+    return ranks
+
+
+@pytest.mark.parametrize("starts_late", [True, False])
+def test_a_straggler_that_only_began_its_step_later_is_doubted(serve, starts_late):
+    routes = serve(*staggered(3000, starts_late=starts_late))
+    [finding] = [one for one in routes.get("findings")["findings"] if one["id"] == "straggler"]
+    assert ("began the first step about 3 ms after" in finding["detail"]) == starts_late
+    assert any("started later" in note for note in routes.get("distributed/summary")["notes"]) == starts_late
+
+
+def test_a_delay_without_a_known_cause_does_not_add_to_the_other_savings(serve):
+    routes = serve(*staggered(3000, starts_late=True))
+    found = routes.get("findings", worker="rank1")
+    savings = {one["id"]: one["saving_us"] for one in found["findings"]}
+    assert list(savings) == ["launch-bound", "straggler"]
+    assert found["fixed_step_us"] == pytest.approx(5200 - savings["launch-bound"])
+
+
+@pytest.mark.parametrize(("late_us", "is_told"), [(300, True), (0, False)])
+def test_a_prediction_says_when_it_keeps_a_wait_for_other_ranks(serve, late_us, is_told):
+    caveats = serve(*staggered(late_us, starts_late=False)).get("findings")["caveats"]
+    assert any("recorded waits for other ranks" in caveat for caveat in caveats) == is_told

@@ -203,3 +203,14 @@ def test_rows_rank_by_the_time_above_their_roof_and_the_rest_has_its_reason(serv
     reply = serve(trace).get("gpu/roofline")
     assert [(row["name"], row["above_roof_us"]) for row in reply["data"]] == [("aten::neg", 14.996), ("aten::mm", 10)]
     assert [(part["largest"], part["percent"]) for part in reply["left_out"]] == [("my::custom", 20), ("relu", 10)]
+
+
+@pytest.mark.parametrize(("time_us", "is_modelled"), [(10, False), (500, True)])
+def test_a_fused_kernel_too_fast_for_its_buffers_has_no_roof(serve, time_us, is_modelled):
+    """Reading all of the table takes an A100 1 ms."""
+    trace = TraceBuilder()
+    trace.op("triton_poi_fused_0", 0, 5, dims=[[1555, 250_000]])
+    trace.kernel("triton_poi_fused_0", 5, 5 + time_us, 1)
+    reply = serve(trace).get("gpu/roofline")
+    assert len(reply["data"]) == is_modelled
+    assert ["too fast" in part["reason"] for part in reply["left_out"]] == ([] if is_modelled else [True])

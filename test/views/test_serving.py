@@ -6,6 +6,7 @@ import pytest
 from builder import A100, TraceBuilder
 
 import torch_tb_profiler as profiler
+from torch_tb_profiler.analysis.diff.changes import explanations
 from torch_tb_profiler.cli.main import main
 from torch_tb_profiler.trace.vocabulary.serving import batch_of
 
@@ -134,3 +135,27 @@ def test_other_hardware_is_named_and_its_kernels_still_line_up(tmp_path):
         [["Linear", 60]],
         [["aten::mm [[8, 8], [8, 8]]", 60]],
     ]
+
+
+def test_attention_that_cannot_have_read_the_whole_context_is_left_out(serve):
+    """The keys and values of 4,000 tokens take an A100 10.6 us to read."""
+    trace = TraceBuilder()
+    trace.annotation(DECODE, 0, 100)
+    for at, time_us in [(0, 40), (50, 10)]:
+        trace.op("vllm::unified_attention_with_output", at, at + 5, dims=[[4, 32, 128], [4, 8, 128]], dtype="c10::Half")
+        trace.kernel("attention", at + 2, at + 2 + time_us, at + 1)
+    [row] = serve(trace).get("gpu/roofline")["data"]
+    assert (row["calls"], row["total_us"]) == (1, 40)
+
+
+def test_work_under_a_new_name_explains_no_change(tmp_path):
+    base, new = on_device("A100", "ampere_sgemm", 100), on_device("A100", "volta_sgemm", 120)
+    new.op("Torch-Compiled Region: 0/0", 11, 12)
+
+    found = profiler.diff(base.write(tmp_path / "base.json"), new.write(tmp_path / "new.json"))
+
+    assert found.notes() == ["Only the new profile is compiled, so their operators differ."]
+    named = {one.name for one in explanations(base.scope(), new.scope())}
+    assert named == {"Kernel", "GEMM", "Linear_0"}
+    slower = on_device("A100", "volta_sgemm", 300)
+    assert {"volta_sgemm", "aten::mm"} <= {one.name for one in explanations(base.scope(), slower.scope())}

@@ -1,19 +1,16 @@
 """What bounds a step in which there is nothing to fix."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.soundness import sound
 from torch_tb_profiler.analysis.gpu.busy import busy
-from torch_tb_profiler.analysis.gpu.peaks import peaks_of
+from torch_tb_profiler.analysis.gpu.peaks import known_peaks
 from torch_tb_profiler.analysis.gpu.roofline import utilization
 from torch_tb_profiler.analysis.gpu.utilization import busiest_device, properties
 from torch_tb_profiler.analysis.host.python import python_time
 from torch_tb_profiler.analysis.replay.graph import EdgeKind
 from torch_tb_profiler.analysis.replay.prediction import obstacle, recorded_replay
-from torch_tb_profiler.errors import UsageError
 
 
 def what_bounds(scope: Scope) -> str:
@@ -42,11 +39,10 @@ def what_bounds(scope: Scope) -> str:
 
 
 def _nearness(scope: Scope, device: int) -> str:
-    with suppress(UsageError):  # The rules already report a bad peaks file.
-        found = utilization(scope, device, peaks_of(properties(scope.trace, device)))
-        if found.roof_share is not None and found.covered >= 0.5:
-            return (
-                f" Those with a known roof take {found.covered:.0%} of their time, and run at {found.roof_share:.0%} "
-                "of what the GPU's peaks allow."
-            )
-    return ""
+    found = utilization(scope, device, known_peaks(properties(scope.trace, device)))
+    if found.roof_share is None or found.covered < 0.5:
+        return ""
+    return (
+        f" Those with a known roof take {found.covered:.0%} of their time, and run at {found.roof_share:.0%} of what "
+        "the GPU's peaks allow."
+    )

@@ -66,6 +66,8 @@ class Cause(ABC):
     """The host's time and the device events that it accounts for. Later rules leave them alone."""
     is_between_steps: bool = False
     """Then its fix shortens no step, but the time from one to the next."""
+    may_overlap: bool = False
+    """Its time may be that of any other cause. So unless it is replayed, its saving does not add to theirs."""
     is_always_shown: bool = False
     """It is worth knowing however little the replay saves."""
     replaces: tuple["Cause", ...] = ()

@@ -5,24 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
-from torch_tb_profiler.analysis.core.batches import phases_among
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.soundness import sound
-from torch_tb_profiler.analysis.host.stacks import has_stacks
 from torch_tb_profiler.analysis.ranks.job import Job
-from torch_tb_profiler.analysis.replay.prediction import doubts_of, recorded_replay, saving_ns
-from torch_tb_profiler.analysis.serving.bandwidth import achieved_bandwidth
+from torch_tb_profiler.analysis.replay.prediction import saving_ns
 from torch_tb_profiler.errors import ProfilerError
 from torch_tb_profiler.findings.bound import what_bounds
 from torch_tb_profiler.findings.cause import Remedy
+from torch_tb_profiler.findings.caveats import caveats
 from torch_tb_profiler.findings.finding import Finding
 from torch_tb_profiler.findings.inspection import Inspection
-from torch_tb_profiler.findings.judgement import Judgement, judge
+from torch_tb_profiler.findings.judgement import Judgement, changes_of_all, judge
 from torch_tb_profiler.findings.registry import RULES, Rule
-from torch_tb_profiler.text import listed
-from torch_tb_profiler.trace.meanings import ServingPhase
 
 logger = logging.getLogger("torch_tb_profiler")
 
@@ -55,7 +49,7 @@ def diagnose(scope: Scope, job: Job | None = None) -> Diagnosis:
     return Diagnosis(
         findings=[judgement.finding for judgement in shown],
         failed_rules=failed,
-        caveats=[*_caveats(scope.in_steps(), job), *_replay_caveats(scope.in_steps(), judged)],
+        caveats=caveats(scope.in_steps(), job, judged),
         bound="" if any(one.saving_ns for one in shown) else what_bounds(scope.in_steps()),
         fixed_step_us=_fixed_step_us(scope.in_steps(), shown),
     )
@@ -89,54 +83,10 @@ def _inspect(scope: Scope, job: Job | None) -> tuple[list[Judgement], list[Faile
 def _fixed_step_us(scope: Scope, shown: list[Judgement]) -> float | None:
     shown = [judgement for judgement in shown if not judgement.cause.is_between_steps]
     savings_ns = [judgement.saving_ns for judgement in shown if judgement.saving_ns]
-    changes = [change for judgement in shown if judgement.remedy for change in judgement.remedy.changes]
-    if not savings_ns or (replayed_ns := saving_ns(sound(scope) or scope, changes)) is None:
+    if not savings_ns or (replayed_ns := saving_ns(sound(scope) or scope, changes_of_all(shown))) is None:
         return None
-    others_ns = sum(judgement.saving_ns or 0 for judgement in shown if not judgement.remedy)
+    others_ns = sum(one.saving_ns or 0 for one in shown if not (one.remedy or one.cause.may_overlap))
     return max(0, round(float(scope.steps.duration.mean()) - max(replayed_ns + others_ns, *savings_ns))) / 1000
-
-
-def _replay_caveats(scope: Scope, judged: list[Judgement]) -> Iterator[str]:
-    if not any(judgement.remedy for judgement in judged):
-        return
-    doubts = list(doubts_of(recorded_replay(sound(scope) or scope)))
-    yield from doubts
-    if not (short := "; ".join(f"“{one.finding.title}”" for one in judged if one.falls_short)):
-        return
-    if has_stacks(scope.trace):
-        yield (
-            "Recording Python stacks slows the host, which limits what faster GPU work saves here. Without with_stack, "
-            f"this may save more: {short}."
-        )
-    elif doubts:
-        yield f"This may save more than the replay says: {short}."
-
-
-def _caveats(scope: Scope, job: Job | None) -> Iterator[str]:
-    if scope.is_past_the_end:
-        yield "The selected range lies past the end of this trace."
-    elif (sound_steps := sound(scope)) is None:
-        yield "This recording does not show the device at its usual work, so most rules had nothing to judge."
-    elif sound_steps is not scope:
-        names = listed(scope.steps[np.flatnonzero(~np.isin(scope.steps.rows, sound_steps.steps.rows))].names)
-        yield f"The rules leave out the steps that do not show the device's usual work: {names}."
-    yield from _capture_caveats(scope)
-    if job and (workers := [*job.failures, *job.damaged_workers]):
-        yield (f"Findings that compare ranks may be wrong or missing. Damaged or unreadable traces: {listed(workers)}.")
-
-
-def _capture_caveats(scope: Scope) -> Iterator[str]:
-    """CUDA's launches name no kernel, so a capture of the same layers in other sizes pairs up too."""
-    if not scope.trace.host.is_captured.any():
-        return
-    is_serving = ServingPhase.DECODE in phases_among(scope.trace, scope.steps)
-    found = achieved_bandwidth(scope.in_phase(ServingPhase.DECODE) if is_serving else scope)
-    if found and not found.is_possible:
-        yield (
-            f"By the capture's shapes, the kernels would reach {found.peak_share:.0%} of the peak bandwidth. The "
-            "capture "
-            "is probably of another model, so do not trust the shapes, the roofline or the findings that use them."
-        )
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from torch_tb_profiler.analysis.core.setup import setup_of
-from torch_tb_profiler.analysis.replay.changes import ScaleDevice
+from torch_tb_profiler.analysis.replay.changes import Change, ScaleDevice
 from torch_tb_profiler.analysis.replay.prediction import saving_ns
 from torch_tb_profiler.findings.cause import Cause, Remedy
 from torch_tb_profiler.findings.finding import Finding
@@ -61,3 +61,8 @@ def judge(rule: Rule, cause: Cause, seen: Inspection) -> Judgement:
         edit=f"The step is replayed as if {remedy.words}." if remedy else "",
     )
     return Judgement(cause, finding, remedy, time_ns, seen.step_ns)
+
+
+def changes_of_all(judged: list[Judgement]) -> list[Change]:
+    """The fixes that show, together."""
+    return [change for one in judged if one.is_shown and one.remedy for change in one.remedy.changes]

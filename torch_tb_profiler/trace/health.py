@@ -38,13 +38,13 @@ class Note(Enum):
     LOST_KERNELS = (
         True,
         "Launches whose kernels are missing",
-        "The profiler lost them, so GPU time is too low and idle time too high. Findings leave those stretches out.",
+        "The profiler lost them, so GPU time is too low and idle time too high. Findings leave such steps out.",
     )
     GRAPH_GAPS = (
         True,
         "Gaps at graph replays in which nothing recorded runs",
         "The work was already launched, so the profiler has probably missed kernels of the graphs, and GPU time is too "
-        "low. Or a graph waits for a host callback or another process. Findings leave those stretches out. To see what "
+        "low. Or a graph waits for a host callback or another process. Findings leave such steps out. To see what "
         "runs there, record without graphs, or with Nsight Systems.",
     )
     IMPOSSIBLE_DURATION = (

@@ -1,6 +1,5 @@
 """The Overview: where a step's time goes, and how busy the GPUs are."""
 
-from contextlib import suppress
 from typing import Annotated
 
 import numpy as np
@@ -9,10 +8,9 @@ from msgspec import Struct
 from torch_tb_profiler.analysis.core.roles import Role, breakdown, uses_gpu
 from torch_tb_profiler.analysis.core.scope import Scope
 from torch_tb_profiler.analysis.core.steps import Steps
-from torch_tb_profiler.analysis.gpu.peaks import peaks_of
+from torch_tb_profiler.analysis.gpu.peaks import known_peaks
 from torch_tb_profiler.analysis.gpu.roofline import utilization
 from torch_tb_profiler.analysis.gpu.utilization import GpuSummary, busiest_device, gpu_summaries, properties
-from torch_tb_profiler.errors import UsageError
 from torch_tb_profiler.trace.model import DeviceProperties
 from torch_tb_profiler.views.columns import Column, Row, Unit, declarations
 from torch_tb_profiler.views.grid import TextColumn
@@ -203,9 +201,7 @@ def flop_utilization(scope: Scope) -> FlopUtilization | None:
     # A range cuts calls, whose FLOPs count whole.
     if (device := busiest_device(scope.trace)) is None or scope.selection.has_window:
         return None
-    peaks = None
-    with suppress(UsageError):  # The findings report a bad peaks file.
-        peaks = peaks_of(properties(scope.trace, device))
+    peaks = known_peaks(properties(scope.trace, device))
     if not (found := utilization(scope, device, peaks)).flops:
         return None
     rate = round(1e9 * found.flops / max(1, scope.step_time.total))

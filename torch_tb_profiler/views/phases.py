@@ -18,7 +18,9 @@ _MATTERS_SHARE = 0.1
 
 class PhaseRow(Row):
     name: Annotated[str, Column(Unit.TEXT, "Phase", "`forward`, `backward`, `optimizer`, `data` or `other`.")]
-    host_us: Annotated[float, Column(Unit.US, "Host", "The host's time in it per step, waits included.")]
+    host_us: Annotated[
+        float, Column(Unit.US, "Host", "The host's time in it per step. Its waits for the GPU count as `other`.")
+    ]
     device_us: Annotated[
         float,
         Column(Unit.US, "Device", "The time per step of the device events that it launches, without collectives."),

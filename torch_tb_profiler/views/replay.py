@@ -151,9 +151,9 @@ def _prediction(before: Replay, after: Replay) -> WhatIf:
 def _caveats(before: Replay, after: Replay) -> Iterator[str]:
     scope, trace = before.scope, before.scope.trace
     if sound(scope) is None:
-        yield "None of these steps shows the device's usual work, so predictions are unsure."
+        yield "None of these steps is a whole record of the device's usual work, so predictions are unsure."
     elif sound(scope) is not scope:
-        yield "Some of these steps do not show the device's usual work. Select the others."
+        yield "Some of these steps are no whole record of the device's usual work. Select the others."
     yield from doubts_of(before)
     if after.step_ns == before.step_ns:
         return

@@ -7,6 +7,7 @@ import numpy as np
 from torch_tb_profiler.analysis.core.batches import phases_among
 from torch_tb_profiler.analysis.core.roles import Role
 from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.setup import setup_of
 from torch_tb_profiler.analysis.core.variation import FEWEST_STEPS, step_noise_ns, usual
 from torch_tb_profiler.analysis.diff.per_step import Subject, named_times
 from torch_tb_profiler.analysis.serving.gaps import DecodeGaps, decode_gaps
@@ -131,17 +132,26 @@ def explanations(base: Scope, new: Scope) -> list[Explanation]:
     has_device_work = len(base.trace.device) > 0
     is_on_device = has_device_work and role in (Role.KERNEL, Role.MEMCPY, Role.MEMSET, Role.COMMUNICATION)
     found: list[Explanation] = []
+    are_operators_alike = setup_of(base.trace).is_compiled == setup_of(new.trace).is_compiled
     for subject in Subject:
+        if subject is Subject.OPERATOR and not are_operators_alike:
+            continue
         # A coarser subject speaks only where the finer one explains nothing.
         if _FINER.get(subject) in [explanation.subject for explanation in found] or subject is Subject.SHAPE:
             continue
         if subject is not Subject.ROLE and (of_subject := changes(base, new, subject)).names:
             change_ns = of_subject.device_change_ns if is_on_device else of_subject.host_change_ns
-            best = int((change_ns / step_ns).argmax())
-            if change_ns[best] / step_ns >= _EXPLAINS:
+            share = _without_renamed(change_ns / step_ns, of_subject.is_present)
+            if share[best := int(share.argmax())] >= _EXPLAINS:
                 found.append(Explanation(subject, of_subject.names[best], float(change_ns[best]), is_on_device))
     found.sort(key=lambda explanation: -abs(explanation.change_ns))
     return [Explanation(Subject.ROLE, role.value, role_ns, is_on_device), *found]
+
+
+def _without_renamed(share: Floats, is_present: Mask) -> Floats:
+    """A name that only one side has explains nothing if those that only the other has take half as long."""
+    is_one_sided = is_present[0] != is_present[1]
+    return np.where(is_one_sided & (share < -2 * share[is_one_sided].clip(max=0).sum()), 0, share)
 
 
 @dataclass(frozen=True)

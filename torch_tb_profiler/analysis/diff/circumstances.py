@@ -6,6 +6,7 @@ import numpy as np
 
 from torch_tb_profiler.analysis.core.batches import step_batches
 from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.setup import setup_of
 from torch_tb_profiler.analysis.diff.changes import compared, compared_gaps, have_other_phases, step_change
 from torch_tb_profiler.analysis.gpu.utilization import busiest_device, properties
 from torch_tb_profiler.analysis.host.stacks import has_stacks
@@ -30,11 +31,13 @@ def circumstances(base: Scope, new: Scope) -> Iterator[str]:
     }.items():
         if options:
             yield f"Only {side} was recorded with {', '.join(sorted(options))}, which slows the host."
+    if len(set(are_compiled := [setup_of(trace).is_compiled for trace in traces])) > 1:
+        yield f"Only {'the base' if are_compiled[0] else 'the new profile'} is compiled, so their operators differ."
     before, after = map(_unattributed_share, compared(base, new))
     if abs(after - before) > _NOTABLE_SHARE:
         yield (
             f"Graph replays without a capture hold {before:.0%} of the base's device time, and {after:.0%} of the new "
-            "profile's. Operators and modules lack that time."
+            "profile's. That time counts under the graph's launch, and not under the operators inside it."
         )
     yield from _gaps(base, new)
     yield from _batches(*compared(base, new))

@@ -70,6 +70,7 @@ _DATA_SHEETS: dict[str, tuple[float, dict[str, float]]] = {
     "MI350X": (8000, {"fp64": 72.1, "fp32": 144.2, "fp16": 2309.6, "fp8": 4614, "int8": 4614, "fp4": 9200}),
     "MI355X": (8000, {"fp32": 157.3, "fp16": 2516.6, "fp8": 5033.2, "int8": 5033.2, "fp4": 10066.3}),
 }
+FASTEST_GB_PER_S = max(gb_per_s for gb_per_s, _ in _DATA_SHEETS.values())
 # A slice of a GPU, or another model than the one that the rest of its name suggests.
 _OTHER_MODEL = re.compile(r"\b(mig|grid|\d+[cq]|ti|d|dd|laptop|max-q|3e)\b|\d+d\b|h800 nvl", re.IGNORECASE)
 # AMD's are also told from a partition by their compute units. An MI250's half has the peaks of an MI210.
@@ -100,6 +101,14 @@ def peaks_of(device: DeviceProperties) -> Peaks | None:
     if model is None or _OTHER_MODEL.search(name) or (device.sm_count or math.inf) < _FEWEST_UNITS.get(model, 0):
         return None
     return Peaks(*_DATA_SHEETS[model], f"{model} data sheet")
+
+
+def known_peaks(device: DeviceProperties) -> Peaks | None:
+    """None for a bad peaks file too, which the findings report."""
+    try:
+        return peaks_of(device)
+    except UsageError:
+        return None
 
 
 def _model_by_properties(device: DeviceProperties) -> str | None:

@@ -7,14 +7,17 @@ import numpy as np
 
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.peaks import Peaks
+from torch_tb_profiler.analysis.gpu.peaks import FASTEST_GB_PER_S, Peaks, known_peaks
 from torch_tb_profiler.analysis.gpu.utilization import properties
-from torch_tb_profiler.analysis.gpu.work import Work, modelled
+from torch_tb_profiler.analysis.gpu.work import Modelled, Work, modelled
 from torch_tb_profiler.analysis.host.operators import shapes
-from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, lookup, rows_by, sum_by, take
+from torch_tb_profiler.arrays import NONE, Floats, Groups, Ints, Mask, lookup, rows_by, sum_by, take
 from torch_tb_profiler.trace.meanings import CopyDirection, DeviceKind, Formula, KernelFamily, Tag
 from torch_tb_profiler.trace.model import DeviceRows, HostRows
 from torch_tb_profiler.trace.trees import nearest
+
+# A buffer may come from the GPU's cache, which is a few times as fast. Keys and values are read once a step, so cannot.
+_MOST_OF_PEAK = {Formula.BUFFERS: 4, Formula.PAGED_ATTENTION: 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Roofline:
     rows: DeviceRows
     entry: Ints
     """All of the device's own work, which leaves out collectives and copies to or from elsewhere. Its entry or NONE."""
+    is_too_fast: Mask
 
     @property
     def flops(self) -> Floats:
@@ -61,7 +65,8 @@ def roofline(scope: Scope, device: int) -> Roofline:
     call = calls.around(events.anchor[rows])
     time_ns = sum_by(call, events.duration(rows), len(calls.rows))
     on_tensor_cores = sum_by(call, trace.device.uses_tensor_cores[rows], len(calls.rows)) > 0
-    ran = np.flatnonzero(time_ns)
+    is_too_fast = _is_too_fast(calls, time_ns, known_peaks(properties(trace, device)))
+    ran = np.flatnonzero((time_ns > 0) & ~is_too_fast)
     shape = shapes(trace)[1][trace.host.inputs[calls.rows[ran]]]
     # Paged attention's work grows with every step, so its calls share an entry, which has their mean.
     is_paged = calls.of_formula(Formula.PAGED_ATTENTION)[ran]
@@ -89,7 +94,17 @@ def roofline(scope: Scope, device: int) -> Roofline:
         ],
         rows=rows,
         entry=take(groups.of_row, lookup(ran, call)),
+        is_too_fast=take(is_too_fast, call, False),
     )
+
+
+def _is_too_fast(calls: Modelled, time_ns: Ints, peaks: Peaks | None) -> Mask:
+    """Some formulas assume that a call reads all that it could. Its time may show that it did not."""
+    gb_per_s = peaks.gb_per_s if peaks else FASTEST_GB_PER_S
+    found = np.zeros(len(time_ns), bool)
+    for formula, most_of_peak in _MOST_OF_PEAK.items():
+        found |= calls.of_formula(formula) & (calls.moved_bytes > most_of_peak * gb_per_s * time_ns)
+    return found
 
 
 class Omission(Enum):
@@ -98,6 +113,7 @@ class Omission(Enum):
     IN_GRAPH = "It runs inside a graph, and no capture gives it an operator."
     NO_OPERATOR = "The trace has no operator for it."
     NO_SHAPES = "Its operator has no shapes. Record with record_shapes=True."
+    TOO_FAST = "It is too fast to have read all of its inputs, as with a lookup or a sliding window."
     NO_ARGUMENTS = "An argument is not recorded, such as a stride or the shapes of a list of over 30 tensors."
     NO_FORMULA = "Its operator has no formula."
 
@@ -112,6 +128,7 @@ def omissions(scope: Scope, device: int) -> dict[Omission, DeviceRows]:
         & ~take(trace.host.is_captured, operator, False),
         Omission.NO_OPERATOR: operator == NONE,
         Omission.NO_SHAPES: np.full(len(rows), not trace.host.inputs.any()),
+        Omission.TOO_FAST: found.is_too_fast[found.entry == NONE],
         Omission.NO_ARGUMENTS: take(nearest(trace.host.parent, has_signature), operator) != NONE,
         Omission.NO_FORMULA: np.ones(len(rows), bool),
     }

@@ -9,6 +9,7 @@ from torch_tb_profiler.analysis.core.intervals import Intervals, union
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
+from torch_tb_profiler.analysis.core.steps import find_steps
 from torch_tb_profiler.analysis.replay.program import is_of_program, program_ends
 from torch_tb_profiler.arrays import NONE, Ints, Mask, take
 from torch_tb_profiler.trace.meanings import CopyDirection, HostKind, Tag
@@ -61,19 +62,29 @@ def phase_times(scope: Scope) -> dict[Phase, PhaseTime]:
     rows = np.flatnonzero(scope.has_device & ~events.is_communication)
     launched, duration = take(trace.host.start, events.anchor[rows]), events.duration(rows)
     # A wait for work from before the first step belongs to no step.
-    behind = time_of(trace.host, trace.host.is_blocking) & union(scope.steps.host_start[:1], scope.steps.start[:1])
+    every, waits = find_steps(trace, scope.selection.step_marker), _waits_for_the_device(scope)
+    behind = waits & union(every.host_start[:1], every.start[:1])
     in_graph = _phases_in_graphs(trace, events.anchor[rows])
-    left, times = union(scope.steps.host_start, program_ends(scope)), {}
+    whole = left = union(scope.steps.host_start, program_ends(scope))
+    times = {}
     for phase, time in _claims(scope).items():
         own, left = left & time, left - time
         times[phase] = PhaseTime(
-            (own - behind).total,
+            (own - waits).total,
             int(duration[np.where(in_graph == NONE, own.holds(launched), in_graph == list(Phase).index(phase))].sum()),
         )
     times[Phase.OTHER] = PhaseTime(
-        (left - behind).total, int(duration.sum()) - sum(time.device_ns for time in times.values())
+        (whole - behind).total - sum(time.host_ns for time in times.values()),
+        int(duration.sum()) - sum(time.device_ns for time in times.values()),
     )
     return {phase: times[phase] for phase in Phase}
+
+
+def _waits_for_the_device(scope: Scope) -> Intervals:
+    """A blocking copy's own transfer is no wait."""
+    host, device = scope.trace.host, scope.trace.device
+    is_waiting = host.is_blocking & is_of_program(scope, host)
+    return time_of(host, is_waiting) - time_of(device, take(is_waiting, device.launch, False))
 
 
 def _phases_in_graphs(trace: Trace, rows: HostRows) -> Ints:
@@ -107,7 +118,8 @@ def _claims(scope: Scope) -> dict[Phase, Intervals]:
     operators = time_of(host, (host.kind >= HostKind.OPERATOR) & is_own) - nodes - loading - optimizer_time(trace)
 
     # A pass includes the gaps between its parts, as long as nothing else begins in them.
-    breaks = np.sort(np.concatenate([scope.steps.host_start, loading.start, optimizer_time(trace).start]))
+    step_starts = find_steps(trace, scope.selection.step_marker).host_start
+    breaks = np.sort(np.concatenate([step_starts, loading.start, optimizer_time(trace).start]))
     backward = _bridged(nodes, np.sort(np.append(breaks, operators.start)))
     if len(nodes):
         # What runs just before a backward pass is its forward pass, with the loss.

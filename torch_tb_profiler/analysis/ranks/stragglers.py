@@ -34,6 +34,8 @@ class LateRank:
     late_steps: int
     steps: int
     causes: list[ExtraCost]
+    late_start_ns: float | None
+    """How much later than the others it began the first step, if that may be all there is to it."""
 
 
 @memoised
@@ -93,7 +95,15 @@ def straggler(job: Job) -> LateRank | None:
         late_steps=late_steps,
         steps=len(own_ns),
         causes=extra_costs(costs_of(job, index), usual, delay_ns),
+        late_start_ns=_late_start_ns(job, index, others, own_ns),
     )
+
+
+def _late_start_ns(job: Job, late: int, others: Ints, own_ns: Floats) -> float | None:
+    """Collectives keep the ranks' steps equally long. So a first step that is shorter than the others' began later."""
+    first_ns = job.overlap_ns[:, 0].sum(axis=1)
+    late_start_ns = float(np.median(first_ns[others]) - first_ns[late])
+    return late_start_ns if len(own_ns) < FEWEST_STEPS and 2 * late_start_ns > own_ns.sum() else None
 
 
 def _gain_ns(job: Job, late: int, others: Ints) -> float:

@@ -39,7 +39,6 @@ _DELAYS = {
     EdgeKind.SYNC: "Returning from a sync",
 }
 _OUTSIDE = "Outside any operator or annotation"
-_HEAD_START = "The host's own work, once its head start is used up"
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,23 @@ class PathEntry:
 
 def critical_path(found: Replay) -> list[PathEntry]:
     """Per step, the longest first."""
+    entries = _host_alone(found) if found.outlasts_head_start else _along_path(found)
+    alike = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: -entry.time_ns):
+        alike[entry.kind, entry.name].append(entry)
+    steps = len(found.scope.steps)
+    totals = [replace(own[0], time_ns=sum(one.time_ns for one in own) / steps) for own in alike.values()]
+    return sorted((entry for entry in totals if entry.time_ns >= 1), key=lambda entry: -entry.time_ns)
+
+
+def _host_alone(found: Replay) -> list[PathEntry]:
+    end = found.clock.at(found.graph.time[found.graph.target[found.path]])
+    time = union(_rounded(end - found.lag_ns[found.path]), _rounded(end))
+    share = found.step_ns * len(found.scope.steps) / max(1, time.total)
+    return [replace(entry, time_ns=share * entry.time_ns) for entry in _on_host(found, time)]
+
+
+def _along_path(found: Replay) -> list[PathEntry]:
     graph, path = found.graph, found.path
     # Kernels of a stream may overlap a little, so each edge gets only the time that no earlier one has.
     end = np.maximum.accumulate(found.time[graph.target[path]])
@@ -66,18 +82,11 @@ def critical_path(found: Replay) -> list[PathEntry]:
 
     on_host, on_device = kind == EdgeKind.HOST, kind == EdgeKind.DEVICE
     offset_ns = (found.clock.at(graph.time[target]) - end[piece])[on_host]
-    entries = [
+    return [
         *_on_device(found.scope.trace, graph.event_ending_at(target[on_device]), time_ns[on_device]),
         *_on_host(found, union(_rounded(low[on_host] + offset_ns), _rounded(high[on_host] + offset_ns))),
         *(PathEntry(PathKind.DELAY, name, time_ns[kind == delay].sum()) for delay, name in _DELAYS.items()),
     ]
-    if (hidden_ns := found.step_ns * len(steps) - steps.total) > len(steps):
-        entries.append(PathEntry(PathKind.HOST, _HEAD_START, hidden_ns))
-    alike = defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: -entry.time_ns):
-        alike[entry.kind, entry.name].append(entry)
-    totals = [replace(own[0], time_ns=sum(one.time_ns for one in own) / len(steps)) for own in alike.values()]
-    return sorted((entry for entry in totals if entry.time_ns >= 1), key=lambda entry: -entry.time_ns)
 
 
 def _rounded(time: Floats) -> Ints:

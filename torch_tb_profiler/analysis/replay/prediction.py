@@ -49,18 +49,31 @@ class Replay:
         counted = np.isin(every.rows, self.scope.steps.rows)
         return np.maximum(host_start, np.append(self.time[0], end[:-1]))[counted], end[counted]
 
-    @property
+    @cached_property
+    def _host_work(self) -> Ints:
+        """The host's edges in the steps that count."""
+        graph, steps = self.graph, self.scope.steps
+        return np.flatnonzero((graph.kind == EdgeKind.HOST) & (steps.at_host_time(graph.time[graph.source]) != NONE))
+
+    @cached_property
     def step_ns(self) -> float:
         """The mean. A host that is ahead at first hides its own work for a while, but not in the long run."""
-        graph, steps, (start, end) = self.graph, self.scope.steps, self.step_ranges
-        is_work = (graph.kind == EdgeKind.HOST) & (steps.at_host_time(graph.time[graph.source]) != NONE)
+        steps, (start, end) = self.scope.steps, self.step_ranges
         # Where it was slower than the steps even in the recording, only its change is known to matter.
-        share = min(1, steps.duration.sum() / max(1, graph.lag_ns[is_work].sum()))
-        return max(float((end - start).mean()), float(share * self.lag_ns[is_work].sum() / len(steps)))
+        share = min(1, steps.duration.sum() / max(1, self.graph.lag_ns[self._host_work].sum()))
+        return max(float((end - start).mean()), float(share * self.lag_ns[self._host_work].sum() / len(steps)))
+
+    @property
+    def outlasts_head_start(self) -> bool:
+        """Whether the host's own work sets the step, once its head start is used up."""
+        start, end = self.step_ranges
+        return self.step_ns > float((end - start).mean()) + 1
 
     @cached_property
     def path(self) -> Ints:
         """The chain of edges that decides when the last step ends."""
+        if self.outlasts_head_start:
+            return self._host_work
         ends, _ = _step_ends(self.graph)
         node, path = int(ends[self.time[ends].argmax()]), []
         deciding, source = self.deciding.tolist(), self.graph.source.tolist()
@@ -85,7 +98,7 @@ def obstacle(scope: Scope) -> str | None:
     """Why these steps cannot be replayed."""
     scope = scope.in_steps()
     if scope.selection.has_window:
-        return "a replay needs whole steps, and there are none from start_us to end_us"
+        return "a replay needs whole steps, and the selected range holds none"
     if (share := foreign_share(scope)) > _MOST_FOREIGN_SHARE:
         return f"these steps cannot be replayed: their threads did not launch {share:.0%} of the device's work"
     return None

@@ -1,13 +1,11 @@
 """The memory bandwidth that some steps achieve."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from torch_tb_profiler.analysis.core.scope import Scope
-from torch_tb_profiler.analysis.gpu.peaks import peaks_of
+from torch_tb_profiler.analysis.gpu.peaks import known_peaks
 from torch_tb_profiler.analysis.gpu.roofline import roofline, utilization
 from torch_tb_profiler.analysis.gpu.utilization import busiest_device, properties
-from torch_tb_profiler.errors import UsageError
 
 _MOST_OF_PEAK = 1.5
 """Caches can serve a little more than the memory does."""
@@ -29,8 +27,7 @@ class AchievedBandwidth:
 def achieved_bandwidth(scope: Scope) -> AchievedBandwidth | None:
     if (device := busiest_device(scope.trace)) is None or not len((found := roofline(scope, device)).calls):
         return None
-    gb_per_s, peaks = float((found.moved_bytes * found.calls).sum() / found.time_ns.sum()), None
-    with suppress(UsageError):  # The findings report a bad peaks file.
-        peaks = peaks_of(properties(scope.trace, device))
+    gb_per_s = float((found.moved_bytes * found.calls).sum() / found.time_ns.sum())
+    peaks = known_peaks(properties(scope.trace, device))
     peak_share = gb_per_s / peaks.gb_per_s if peaks else None
     return AchievedBandwidth(gb_per_s, peak_share, utilization(scope, device, peaks).covered)

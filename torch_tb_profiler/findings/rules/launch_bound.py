@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from torch_tb_profiler.analysis.core.batches import phases_among
 from torch_tb_profiler.analysis.core.intervals import Intervals
 from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
@@ -17,7 +18,7 @@ from torch_tb_profiler.findings.inspection import Inspection
 from torch_tb_profiler.findings.rules.optimizer import UnfusedOptimizer
 from torch_tb_profiler.findings.wording import Phrasing, Wording, any_of
 from torch_tb_profiler.text import duration, plural
-from torch_tb_profiler.trace.meanings import Accelerator, Tag
+from torch_tb_profiler.trace.meanings import Accelerator, ServingPhase, Tag
 
 DISPATCH_CAUSES = (IdleCause.LAUNCH, IdleCause.PYTHON)
 _LEAST_SHARE = 0.25
@@ -30,6 +31,7 @@ class LaunchBound(Cause):
     dispatching_ns: float
     kernels_per_step: float
     median_kernel_ns: float
+    is_prefill: bool
     has_python_frames: bool
     has_optimizer_finding: bool
 
@@ -44,19 +46,23 @@ class LaunchBound(Cause):
         if self.has_python_frames:
             detail += " Recording Python stacks slows the host, so confirm it without `with_stack`."
         setup = replace(say.setup, has_unfused_optimizer=False) if self.has_optimizer_finding else say.setup
-        return Wording("The host launches kernels more slowly than the GPU runs them", detail, _fix(setup))
+        fix = _fix(setup, is_prefill=self.is_prefill)
+        return Wording("The host launches kernels more slowly than the GPU runs them", detail, fix)
 
 
-def _fix(setup: Setup) -> str:
+def _fix(setup: Setup, *, is_prefill: bool) -> str:
     if setup.is_serving and setup.is_cuda:
         if setup.replays_graphs:
             return "These launches lie outside the server's graphs. Capture graphs for larger batch sizes too."
+        if is_prefill:
+            return (
+                "These prefill steps replay no CUDA graph. In vLLM, leave eager mode: drop `--enforce-eager`, and "
+                "capture graphs up to this many tokens. Or give each step more tokens."
+            )
         return (
-            "These steps replay no CUDA graph. If they decode, leave eager mode: drop vLLM's `--enforce-eager`, or "
-            "SGLang's "
+            "These steps replay no CUDA graph. Leave eager mode: drop vLLM's `--enforce-eager`, or SGLang's "
             "`--disable-decode-cuda-graph` (`--disable-cuda-graph` before 1.0), and capture graphs up to this batch "
-            "size. "
-            "If they prefill, give each more tokens."
+            "size."
         )
     options = []
     if setup.replays_graphs:
@@ -88,6 +94,7 @@ def find(seen: Inspection) -> LaunchBound | None:
         dispatching_ns=seen.per_step((dispatching & seen.scope.step_time).total),
         kernels_per_step=seen.per_step(launched.kernels),
         median_kernel_ns=launched.median_kernel_ns or 0,
+        is_prefill=phases_among(seen.trace, seen.scope.steps) == [ServingPhase.PREFILL],
         has_python_frames=has_stacks(seen.trace),
         has_optimizer_finding=seen.found(UnfusedOptimizer) is not None,
     )

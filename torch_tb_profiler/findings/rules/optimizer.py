@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torch_tb_profiler.analysis.core.roles import time_of
+from torch_tb_profiler.analysis.host.operators import device_time
 from torch_tb_profiler.analysis.host.phases import optimizer_time
 from torch_tb_profiler.analysis.host.python import python_time
 from torch_tb_profiler.analysis.replay.changes import ScaleDevice, ScaleHost
@@ -14,8 +15,8 @@ from torch_tb_profiler.findings.cause import Cause, Evidence, Remedy
 from torch_tb_profiler.findings.inspection import Inspection
 from torch_tb_profiler.findings.wording import Phrasing, Wording, code
 from torch_tb_profiler.text import plural
-from torch_tb_profiler.trace.meanings import Tag
-from torch_tb_profiler.trace.model import HostRows
+from torch_tb_profiler.trace.meanings import DeviceKind, Tag
+from torch_tb_profiler.trace.model import DeviceRows, HostRows, Trace
 
 _LEAST_SHARE = 0.05
 _FEWEST_CALLS = 20
@@ -85,6 +86,8 @@ def _judged(seen: Inspection, ranges: HostRows, operators: HostRows) -> UnfusedO
         (_ADAPTIVE_SHARE_LEFT if is_adaptive else _MOMENTUM_SHARE_LEFT if has_momentum else 1) if is_fusable else 1
     )
     launched = seen.launched_in(time)
+    if is_loop and _launches_few(trace, calls, launched, len(ranges)):
+        return None
     host_share_left = share_left if not len(launched) else _DISPATCH_SHARE_LEFT if is_loop else 1
     shrinking = time
     if not len(launched) and not is_fusable:  # On the CPU, operators over lists save only the Python between them.
@@ -111,3 +114,9 @@ def _judged(seen: Inspection, ranges: HostRows, operators: HostRows) -> UnfusedO
         calls_per_step=seen.per_step(len(calls)),
         time_ns=max(host_ns, device_ns),
     )
+
+
+def _launches_few(trace: Trace, calls: HostRows, launched: DeviceRows, updates: int) -> bool:
+    """As apex's optimizers do: their own kernels take all tensors at once, and the operators only count the steps."""
+    has_kernels = (trace.device.kind[launched] == DeviceKind.KERNEL).any()
+    return bool(has_kernels and np.count_nonzero(device_time(trace).total_ns(calls)) < _FEWEST_CALLS * updates)

@@ -31,6 +31,10 @@ class SlowRank(Cause):
         if self.as_late_labels:
             title += f" and {len(self.as_late_labels)} more"
             detail += f" About as late, and in need of the same fix: {listed(self.as_late_labels)}."
+        if late.late_start_ns:
+            detail += f" But it also began the first step about {duration(late.late_start_ns)} after them."
+            fix = "The profiler may only have started later there. Record more steps, and see whether it stays late."
+            return Wording(title, detail, fix)
         if self.replaces:
             return Wording(title, detail, self.replaces[0].wording(say).fix)
         return Wording(
@@ -49,6 +53,7 @@ def find(seen: Inspection) -> SlowRank | None:
     return SlowRank(
         estimate_ns=late.gain_ns,
         remedy=_on_time(seen, seen.job, late, is_own_trace),
+        may_overlap=True,
         is_always_shown=True,
         evidence=Evidence("Distributed"),
         replaces=tuple(other for other in seen.earlier if is_own_trace and _is_same_delay(other, late)),

@@ -12,12 +12,12 @@ _FAMILIES = {
         KernelFamily.ATTENTION: r"^(?!triton_(poi|red|per))"
         r"(.*(flash|fmha|attention|attn|sdpa|BatchPrefill|BatchDecode|mla_))",
         KernelFamily.TRITON: r"^triton_",
-        KernelFamily.EMBEDDING: r"embedding",
+        KernelFamily.EMBEDDING: r"(?<!rotary_)(?<!rotary)embedding",
         KernelFamily.CONVOLUTION: r"conv(?!ert)|[wd]grad|fprop|winograd|igemm_|implicit_gemm"
         r"|scudnn|im2col|col2im|miopenSp3",
         KernelFamily.GEMM: r"(?<!fb)gemm|gemv|nvjet|Cijk_|matmul|marlin|splitKreduce|fused_moe|^bmm_|wvSplitK",
         KernelFamily.REDUCTION: r"reduce|softmax|norm|bn_[fb]w|pool|nll_loss|scan|topk|sort|RowwiseMoments",
-        KernelFamily.ELEMENTWISE: r"elementwise|multi_tensor_apply|CatArray|fill|act_and_mul|dropout|TensorOp",
+        KernelFamily.ELEMENTWISE: r"elementwise|multi_tensor_apply|CatArray|fill|act_and_mul|dropout|rotary|TensorOp",
     }.items()
 }
 

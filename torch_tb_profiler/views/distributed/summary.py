@@ -98,6 +98,11 @@ def job_notes(job: Job) -> Iterator[str]:
             f"By their clocks, these traces were recorded {duration(apart_ns)} apart. Unless the clocks are wrong, "
             "they are of different steps, and the waits mean nothing. A rank may lack one of the recordings."
         )
+    if (late := straggler(job)) and late.late_start_ns:
+        yield (
+            f"The late rank began the first step about {duration(late.late_start_ns)} after the others, so the "
+            "profiler may only have started later there. Record more steps."
+        )
     world_size = max(rank.world_size or 0 for rank in ranks)
     if len(ranks) == 1:
         yield (

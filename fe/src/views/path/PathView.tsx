@@ -2,10 +2,12 @@ import { useRoute } from "../../api/client";
 import type { CriticalPathRow, PathReply } from "../../api/generated/replies";
 import { Await } from "../../components/Await";
 import { Split } from "../../components/Bars";
-import { Answer, Card, Link, Notes } from "../../components/basics";
+import { Answer, Card, Empty, Link, Notes } from "../../components/basics";
 import { PALETTE, roleColor } from "../../lib/colors";
 import { count, percent, plural, signed, time } from "../../lib/format";
 import { shortName } from "../../lib/names";
+import { useSelection } from "../../state/selection";
+import { choose, usePageState } from "../../state/url";
 import { columnsOf } from "../../table/columns";
 import { LocalTable } from "../../table/LocalTable";
 import { useEdits } from "./edits";
@@ -67,6 +69,28 @@ function Halve({ row: { target, name } }: { row: CriticalPathRow }) {
 }
 
 export function PathView() {
+  const { start_us, end_us } = usePageState();
+  const selection = useSelection();
+  if (!start_us && !end_us) return <Path />;
+  return (
+    <Await query={selection}>
+      {({ whole_steps }) =>
+        whole_steps ? (
+          <Path />
+        ) : (
+          <Empty title="This range holds no whole step">
+            A replay needs whole steps.{" "}
+            <button className="link" onClick={() => choose({ start_us: undefined, end_us: undefined })}>
+              Clear the range
+            </button>
+          </Empty>
+        )
+      }
+    </Await>
+  );
+}
+
+function Path() {
   const { params, isEdited } = useEdits();
   const query = useRoute("ui/critical-path", params, { keepPrevious: true, allRanks: isEdited });
   const onTimeline = <Link to={{ view: "Trace", critical: "1", ...params }}>Show it on the timeline →</Link>;
@@ -100,6 +124,14 @@ export function PathView() {
   );
 }
 
+const LONGEST_NAME = 60;
+
+function inSentence({ kind, name, target }: CriticalPathRow) {
+  if (!target) return `${kind === "delay" ? "the delay" : "host code"} ${name.toLowerCase()}`;
+  const short = shortName(name);
+  return short.length > LONGEST_NAME ? `${short.slice(0, LONGEST_NAME)}…` : short;
+}
+
 function PathAnswer({ reply, isEdited }: { reply: PathReply; isEdited: boolean }) {
   const { recorded_step_us: recordedUs, predicted_step_us: predictedUs, caveats } = reply.prediction;
   const [longest] = reply.rows;
@@ -119,8 +151,8 @@ function PathAnswer({ reply, isEdited }: { reply: PathReply; isEdited: boolean }
         )}{" "}
         {longest && (
           <>
-            It {isEdited ? "would then wait" : "waits"} longest for{" "}
-            <b title={longest.name}>{shortName(longest.name)}</b>: {time(longest.time_us)}.
+            It {isEdited ? "would then wait" : "waits"} longest for <b title={longest.name}>{inSentence(longest)}</b>:{" "}
+            {time(longest.time_us)}.
           </>
         )}
       </Answer>

@@ -94,7 +94,7 @@ function optionOf({ curve, failures, chosenUs, isByLine }: Props) {
         areaStyle: { opacity: 0.85 },
       })),
       {
-        ...line("Reserved", cssColor("muted"), reserved_bytes),
+        ...line("Reserved", cssColor("text"), reserved_bytes),
         lineStyle: { width: 1.25 },
         markLine: { symbol: "none", silent: true, data: marks },
         markArea: {
