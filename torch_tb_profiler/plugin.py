@@ -21,18 +21,19 @@ class TorchProfilerPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         from torch_tb_profiler.runs.directories import RESCAN_S, LogDirectories
         from torch_tb_profiler.runs.discovery import Root, parse_logdir_spec
         from torch_tb_profiler.runs.storage import is_url, normalised
-        from torch_tb_profiler.web.app import applications
 
         spec = getattr(context.flags, "logdir_spec", None) or ""
         roots = [Root(normalised(context.logdir))] if context.logdir else parse_logdir_spec(spec)
         self._is_remote = any(is_url(root.location) for root in roots)
         self._reload_interval_s = getattr(context.flags, "reload_interval", RESCAN_S)
         self._directories = LogDirectories(roots, pool=pool)
-        self._applications = applications(self._directories)
 
     def get_plugin_apps(self) -> Mapping[str, object]:
         self._directories.watch(self._reload_interval_s)
-        return self._applications
+        # The routes and their analyses are imported while the first trace loads.
+        from torch_tb_profiler.web.app import applications
+
+        return applications(self._directories)
 
     def is_active(self) -> bool:
         """A store that is slow to list counts as active until it proves empty. One that fails stays, to say why."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torch_tb_profiler.arrays import NONE, Array, Ints, Mask, running_sum, take
+from torch_tb_profiler.arrays import NONE, Array, Ints, Mask, running_sum
 from torch_tb_profiler.trace.model import Tree
 
 
@@ -19,7 +19,8 @@ def nearest(parent: Ints, is_wanted: Mask) -> Ints:
 
 def outermost(tree: Tree, is_wanted: Mask) -> Mask:
     """The wanted rows that have no wanted ancestor."""
-    found: Mask = is_wanted & (take(nearest(tree.parent, is_wanted), tree.parent) < 0)
+    rows, found = np.flatnonzero(is_wanted), np.zeros(len(is_wanted), bool)
+    found[rows] = rows >= np.append(0, np.maximum.accumulate(tree.stop[rows]))[:-1]
     return found
 
 

@@ -46,8 +46,10 @@ def events_of(trace: Trace, device: int) -> Ints:
 def properties(trace: Trace, device: int) -> DeviceProperties:
     """Some ROCm versions number the events' devices differently. Where all are one model, that does not matter."""
     listed = trace.metadata.devices
+    if device in listed:
+        return listed[device]
     models = {replace(entry, id=device) for entry in listed.values()}
-    return listed.get(device) or (models.pop() if len(models) == 1 else DeviceProperties(device))
+    return models.pop() if len(models) == 1 else DeviceProperties(device)
 
 
 def blocks_per_sm(trace: Trace, rows: DeviceRows) -> Floats:
