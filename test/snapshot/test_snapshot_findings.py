@@ -1,5 +1,6 @@
 """Categories and findings, on programs whose truth is known."""
 
+import json
 import pickle
 from contextlib import suppress
 
@@ -8,6 +9,7 @@ from allocator import Allocator, OutOfMemory
 from out_of_memory import CALL, IN_BLOCK, LAYER_BYTES, LAYERS, TORCH, backward, model_on_gpu, step
 
 import torch_tb_profiler as profiler
+from torch_tb_profiler.cli.main import main
 
 MIB, GIB = 2**20, 2**30
 HIDDEN_BYTES, SCORE_BYTES = 32 * MIB, 128 * MIB
@@ -143,6 +145,15 @@ def test_the_fix_fits_the_holders(opened, capacity_gib, advised, not_advised):
     text = findings(opened(trained(1, capacity_bytes=capacity_gib * GIB)))["memory-pressure"]
     assert [words for words in advised if words not in text] == []
     assert not_advised not in text
+
+
+@pytest.mark.parametrize(("capacity_gib", "has_advice"), [(80, True), (5, False)])
+def test_without_a_failure_the_summary_says_how_to_lower_the_peak(opened, tmp_path, capsys, capacity_gib, has_advice):
+    opened(trained(1, capacity_bytes=capacity_gib * GIB))
+    main(["summary", str(tmp_path), "--json"])
+    [run] = json.loads(capsys.readouterr().out)["runs"]
+    assert ("ZeroRedundancyOptimizer" in run["snapshot"]["advice"]) == has_advice
+    assert ("memory-pressure" in [finding["id"] for finding in run["findings"]]) != has_advice
 
 
 def test_fused_attention_is_not_told_to_fuse(opened):

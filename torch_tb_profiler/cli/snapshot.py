@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from rich.console import RenderableType
 
-from torch_tb_profiler.cli.terminal import grid, plain
+from torch_tb_profiler.cli.terminal import grid, plain, with_code
 from torch_tb_profiler.text import size
 from torch_tb_profiler.views.snapshot.summary import SnapshotSummary
 
@@ -22,3 +22,5 @@ def snapshot_screen(summary: SnapshotSummary) -> Iterator[RenderableType]:
         [row.source_line or row.made_in or "No stack", row.category, size(row.size_bytes)] for row in summary.holders
     )
     yield from ("", grid(["Top holders", "Category", "Size"], rows))
+    if summary.advice:
+        yield from ("", with_code(f"No request failed. To lower the peak: {summary.advice}"))

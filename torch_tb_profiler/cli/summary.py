@@ -84,7 +84,8 @@ def _snapshot_run_screen(summary: SnapshotRunSummary) -> Iterator[RenderableType
     yield _heading(summary)
     yield from (plain(note.sentences, "yellow") for note in summary.health)
     yield from snapshot_screen(summary.snapshot)
-    yield from _caveats(summary.caveats, summary.findings)
+    if summary.caveats or summary.findings or not summary.snapshot.advice:
+        yield from _caveats(summary.caveats, summary.findings)
     yield from _numbered(summary.findings, "")
 
 

@@ -1,10 +1,11 @@
-"""A request that failed because the device was full."""
+"""A request that failed because the device was full, and what would make room."""
 
 from collections.abc import Iterator
 
 from torch_tb_profiler.analysis.memory.blocks import device_name
 from torch_tb_profiler.analysis.snapshot.categories import Category, passes
 from torch_tb_profiler.analysis.snapshot.holders import LiveMemory, holders_at
+from torch_tb_profiler.analysis.snapshot.levels import levels
 from torch_tb_profiler.analysis.snapshot.segments import layout_at
 from torch_tb_profiler.findings.snapshot.fragmentation import is_fragmented
 from torch_tb_profiler.findings.snapshot.places import failed_request, place
@@ -79,21 +80,28 @@ def _largest(holders: LiveMemory, stacks: StackTable) -> Iterator[str]:
         yield f"The most: {'; '.join(named)}."
 
 
-def _fixes(history: History, stacks: StackTable, failure: Failure, holders: LiveMemory) -> Iterator[str]:
+def how_to_lower_the_peak(history: History, stacks: StackTable) -> str:
+    """Empty where a request failed, since a finding then says what to do."""
+    if history.failures:
+        return ""
+    return " ".join(dict.fromkeys(_fixes(history, stacks, None, holders_at(history, stacks, levels(history).peak))))
+
+
+def _fixes(history: History, stacks: StackTable, failure: Failure | None, holders: LiveMemory) -> Iterator[str]:
     """For what holds a good part of the memory, the largest first."""
-    held_bytes = holders.by_category()
-    least_bytes = max(1, _LEAST_ADVISED_SHARE * (held_bytes.sum() + failure.size_bytes))
-    if failure.size_bytes > held_bytes.sum():
+    held_bytes, asked_bytes = holders.by_category(), failure.size_bytes if failure else 0
+    least_bytes = max(1, _LEAST_ADVISED_SHARE * (held_bytes.sum() + asked_bytes))
+    if asked_bytes > held_bytes.sum():
         yield "This one request is larger than all that was held, so check its shape first."
     attention_bytes = holders.size_bytes[stacks.is_attention[holders.stack]].sum()
-    if attention_bytes + (failure.size_bytes if stacks.is_attention[failure.stack] else 0) >= least_bytes / 2:
+    if attention_bytes + (asked_bytes if failure and stacks.is_attention[failure.stack] else 0) >= least_bytes / 2:
         yield _ATTENTION
-    if stacks.is_foreach[failure.stack]:
+    if failure and stacks.is_foreach[failure.stack]:
         yield "The optimizer's `foreach` path copies all parameters at once: pass `fused=True` or `foreach=False`."
+    needs_state = failure is not None and stacks.origin[failure.stack] == Origin.STATE_CREATION
     is_training = (passes(history, stacks).origin != Origin.FORWARD).any() or held_bytes[Category.OPTIMIZER_STATE]
     for category in sorted(Category, key=lambda category: -held_bytes[category]):
-        is_needed = category is Category.OPTIMIZER_STATE and stacks.origin[failure.stack] == Origin.STATE_CREATION
-        if held_bytes[category] < least_bytes and not is_needed:
+        if held_bytes[category] < least_bytes and not (category is Category.OPTIMIZER_STATE and needs_state):
             continue
         if category is Category.ACTIVATIONS and stacks.is_checkpointing:
             yield "Activations are already recomputed in places. Checkpoint each layer, or use a smaller batch."

@@ -6,6 +6,7 @@ from torch_tb_profiler.analysis.memory.blocks import device_name
 from torch_tb_profiler.analysis.snapshot.categories import Category
 from torch_tb_profiler.analysis.snapshot.holders import LiveMemory, holders_at, line_of
 from torch_tb_profiler.analysis.snapshot.levels import levels
+from torch_tb_profiler.findings.snapshot.pressure import how_to_lower_the_peak
 from torch_tb_profiler.snapshot.model import History, Snapshot
 from torch_tb_profiler.views.health import HealthNote
 from torch_tb_profiler.views.snapshot.tables import HolderRow, holder_table
@@ -40,6 +41,8 @@ class SnapshotSummary(Struct):
     categories: list[CategorySize]
     holders: list[HolderRow]
     """Both at the peak."""
+    advice: str
+    """How to lower the peak, if no request failed."""
 
 
 def snapshot_summary(file: str, snapshot: Snapshot, history: History, top: int) -> SnapshotSummary:
@@ -62,6 +65,7 @@ def snapshot_summary(file: str, snapshot: Snapshot, history: History, top: int) 
         ],
         categories=category_sizes(holders),
         holders=holder_table(holders, stacks).head(top).rows(),
+        advice=how_to_lower_the_peak(history, stacks),
     )
 
 

@@ -392,6 +392,7 @@ export interface SnapshotSummary {
   out_of_memory: SnapshotFailure[];
   categories: CategorySize[];
   holders: HolderRow[];
+  advice: string;
 }
 export interface SnapshotFailure {
   instant: number;

@@ -15,23 +15,26 @@ export const HOLDER_COLUMNS = columnsOf("HolderRow", {
 });
 
 export function SnapshotAnswer({ summary }: { summary: SnapshotSummary }) {
-  const { device, peak_bytes, reserved_bytes, categories, holders, entries } = summary;
+  const { device, peak_bytes, reserved_bytes, categories, holders, entries, advice } = summary;
   const failure = summary.out_of_memory.at(-1);
   const [category, holder] = [categories[0], holders.find((row) => row.source_line || row.made_in)];
   return (
-    <Answer>
-      {failure ? `${device} ran out of memory on a request for ${bytes(failure.size_bytes)}. It` : device}{" "}
-      {entries ? "peaks at" : "holds"} <b>{bytes(peak_bytes)}</b>, with {bytes(reserved_bytes)} reserved.{" "}
-      {category &&
-        category.name !== "Unknown" &&
-        `At that point the largest part is ${category.name.toLowerCase()}: ${bytes(category.size_bytes)}. `}
-      {holder && (
-        <>
-          The line that holds the most is <b>{holder.source_line || holder.made_in}</b>, with {bytes(holder.size_bytes)}
-          .
-        </>
-      )}
-    </Answer>
+    <>
+      <Answer>
+        {failure ? `${device} ran out of memory on a request for ${bytes(failure.size_bytes)}. It` : device}{" "}
+        {entries ? "peaks at" : "holds"} <b>{bytes(peak_bytes)}</b>, with {bytes(reserved_bytes)} reserved.{" "}
+        {category &&
+          category.name !== "Unknown" &&
+          `At that point the largest part is ${category.name.toLowerCase()}: ${bytes(category.size_bytes)}. `}
+        {holder && (
+          <>
+            The line that holds the most is <b>{holder.source_line || holder.made_in}</b>, with{" "}
+            {bytes(holder.size_bytes)}.
+          </>
+        )}
+      </Answer>
+      {advice && <p className="muted">No request failed. To lower the peak: {withCode(advice)}</p>}
+    </>
   );
 }
 
