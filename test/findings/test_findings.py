@@ -343,6 +343,20 @@ def test_a_fix_off_the_critical_path_stays_quiet_unless_the_profiler_may_be_why(
     assert "32-bit floats" in caveat
 
 
+def test_a_fix_that_pays_only_after_the_others_says_so():
+    def fill(trace, at):
+        trace.op("aten::mm", at, at + 2, dims=[[64, 64], [64, 64]])
+        trace.kernel("ampere_sgemm", at, at + 4 * MS, at)
+        trace.annotation(LOADER, at + 2, at + 10 * MS)
+
+    diagnosis = diagnose(steps_of(fill).scope())
+    assert [finding.id for finding in diagnosis.findings] == ["input-pipeline"]
+    assert diagnosis.caveats == [
+        "Once the other findings are fixed, this would save about 3.75 ms: "
+        "“Matrix products and convolutions run in 32-bit floats”."
+    ]
+
+
 def test_the_step_with_all_findings_fixed():
     def fill(trace, at):
         trace.op("aten::mm", at, at + 2, dims=[[64, 64], [64, 64]])

@@ -237,3 +237,17 @@ def test_a_wait_for_the_gpu_is_in_no_phase_and_the_steps_add_up():
         return {row.name: row.host_us for row in rows if row.host_us}
 
     assert host_us("1", "1") == host_us("2", "2") == host_us("1", "2") == {"forward": 210, "backward": 50, "other": 740}
+
+
+def test_zero_grad_does_not_end_the_forward_pass():
+    trace = TraceBuilder()
+    trace.op("aten::mm", 0, 100)
+    trace.annotation("Optimizer.zero_grad#SGD.zero_grad", 100, 130)
+    trace.op(NODE, 130, 300, tid=2)
+    assert [row.host_us for row in phase_table(trace.scope()).rows()] == [100, 170, 30, 0, 0]
+
+
+def test_launches_without_operators_are_no_forward_pass():
+    trace = TraceBuilder()
+    trace.kernel("batch_norm_backward", 5, 100, 0)
+    assert [row.name for row in phase_table(trace.scope()).rows() if row.host_us or row.device_us] == ["other"]

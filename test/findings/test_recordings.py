@@ -1,5 +1,7 @@
 """Recordings that are no steady state, or whose device events are lost or garbled. A step is 10 ms."""
 
+import itertools
+
 import pytest
 from builder import TraceBuilder
 from test_findings import MS, found, savings, steps_of
@@ -272,3 +274,16 @@ def test_a_setup_call_in_every_step_is_no_cold_start():
         trace.kernel("work", at + 4 * MS, at + 10 * MS, at + 4 * MS)
 
     assert "cold-start" not in found(steps_of(fill))
+
+
+@pytest.mark.parametrize(("id_step", "is_filtered"), [(1, False), (40, True)])
+def test_the_gaps_of_a_filtered_trace_are_not_called_python(id_step, is_filtered):
+    ids = itertools.count(1, id_step)
+
+    def fill(trace, at):
+        for start in range(at, at + 4 * MS, 100):
+            trace.op("aten::mm", start, start + 100, args={"External id": next(ids)})
+
+    trace = steps_of(fill)
+    assert notes(trace) == ({"missing-operators": (119, True)} if is_filtered else {})
+    assert list(found(trace)) == ([] if is_filtered else ["python-hotspot"])

@@ -6,6 +6,7 @@ from servers import Local
 
 import torch_tb_profiler as profiler
 from torch_tb_profiler.runs import store
+from torch_tb_profiler.runs.address import directories_at
 
 KERNELS = {"aten::mm": "gemm", "aten::relu": "elementwise_relu", "aten::add": "elementwise_add"}
 LAYER = ["aten::mm", "aten::relu"]
@@ -170,6 +171,7 @@ def test_captures_may_lie_elsewhere(tmp_path):
     assert device_us(profiler.load(path, captures=tmp_path / "other")) == ATTRIBUTED
     with pytest.raises(profiler.ProfilerError, match="absent"):
         profiler.load(path, captures=tmp_path / "absent")
+    assert list(directories_at(tmp_path, captures=tmp_path / "other").catalog().runs) == ["run"]
 
 
 def test_a_capture_that_appears_later_is_picked_up_and_is_no_run(tmp_path):

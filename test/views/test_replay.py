@@ -181,6 +181,45 @@ def test_a_sync_does_not_wait_for_a_bystander(load, call, end_us, place):
     assert profile.what_if({"kernel:bystander": 1.5}).predicted_step_us == 9000
 
 
+@pytest.mark.parametrize(("call", "saved_us"), [("cudaLaunchKernel", 2450), ("cudaGraphLaunch", 0)])
+def test_a_launch_that_is_mostly_its_own_kernel_waits_for_it(load, call, saved_us):
+    trace = TraceBuilder()
+    trace.step(0, 0, 9000)
+    trace.kernel("work", 100, 5000, trace.launch(0, 5500, call))
+    for at in (10, 5100):
+        trace.kernel("transfer", at, at + 10, stream=9)
+    trace.kernel("last", 6000, 6010, 5998)
+    found = load(trace).what_if({"kernel:work": 0.5})
+    assert found.recorded_step_us - found.predicted_step_us == saved_us
+
+
+def with_stray_events(last_launch_us):
+    trace = TraceBuilder()
+    trace.step(0, 0, 9000)
+    trace.annotation("update", 0, 8000)
+    for at in (1000, 4000, 7000):
+        trace.kernel("stray", at, at + 10)
+    trace.kernel("last", 8002, 9000, last_launch_us)
+    return trace
+
+
+def test_events_without_a_launch_follow_the_host_unless_launched_work_waits_for_them(load):
+    assert load(with_stray_events(8000)).what_if({"host:update": 0.5}).predicted_step_us == 5000
+    behind = load(with_stray_events(0)).what_if({"host:update": 0.5})
+    assert behind.predicted_step_us == behind.recorded_step_us
+    assert "nothing in the trace explains" in " ".join(behind.caveats)
+
+
+def test_a_delay_that_an_edit_brings_onto_the_path_is_reported(load):
+    trace = TraceBuilder()
+    trace.step(0, 0, 9000)
+    trace.annotation("work", 0, 9000)
+    trace.kernel("long", 2, 7000, 0, stream=8)
+    trace.kernel("held", 6000, 6010, 5)
+    assert load(trace).what_if({}).caveats == []
+    assert "nothing in the trace explains" in load(trace).what_if({"host:work": 0.1, "kernel:long": 0}).caveats[0]
+
+
 def with_a_full_queue(kernel_us):
     """A launch takes 5 us, and waits while 300 kernels are pending."""
     trace, now, ends = TraceBuilder(), 0, [0]
@@ -348,8 +387,19 @@ def staggered(late_us, *, starts_late):
 def test_a_straggler_that_only_began_its_step_later_is_doubted(serve, starts_late):
     routes = serve(*staggered(3000, starts_late=starts_late))
     [finding] = [one for one in routes.get("findings")["findings"] if one["id"] == "straggler"]
-    assert ("began the first step about 3 ms after" in finding["detail"]) == starts_late
+    assert ("began the step about 3 ms after" in finding["detail"]) == starts_late
     assert any("started later" in note for note in routes.get("distributed/summary")["notes"]) == starts_late
+
+
+def test_a_late_start_within_the_recording_comes_from_the_step_before(serve):
+    ranks = [TraceBuilder(rank, 2) for rank in range(2)]
+    for trace, begins in zip(ranks, (1000, 4000), strict=True):
+        trace.step(0, 0, begins)
+        trace.nccl("all_reduce", 0, 5, 100)
+        trace.step(1, begins, 5000)
+        trace.nccl("all_reduce", begins, begins + 5, 5000)
+    [finding] = [one for one in serve(*ranks).get("findings", first_step=1)["findings"] if one["id"] == "straggler"]
+    assert "is in step 0" in finding["fix"]
 
 
 def test_a_delay_without_a_known_cause_does_not_add_to_the_other_savings(serve):

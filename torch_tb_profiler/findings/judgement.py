@@ -12,7 +12,7 @@ from torch_tb_profiler.findings.inspection import Inspection
 from torch_tb_profiler.findings.registry import Rule
 from torch_tb_profiler.findings.wording import Phrasing
 
-_LEAST_SAVED_SHARE = 0.03
+LEAST_SAVED_SHARE = 0.03
 _LARGE_SHARE = 0.1
 
 
@@ -29,7 +29,7 @@ class Judgement:
     def is_shown(self) -> bool:
         """A fix off the critical path saves nothing."""
         is_weighed = self.remedy is not None and not self.cause.is_always_shown
-        return not is_weighed or (self.saving_ns or 0) >= _LEAST_SAVED_SHARE * self.step_ns
+        return not is_weighed or (self.saving_ns or 0) >= LEAST_SAVED_SHARE * self.step_ns
 
     @property
     def falls_short(self) -> bool:

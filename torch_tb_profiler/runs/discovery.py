@@ -105,7 +105,8 @@ class Scanner:
             for folder, run in listing.runs.items():
                 name = printable_name("/".join(filter(None, [root.name, folder])) or _base_name(root.location))
                 parent, _, base = folder.rpartition("/")
-                own = unlisted if base in CAPTURE_FOLDERS and parent in listing.runs else runs
+                is_named = bool(root.captures) and f"{root.location}/{folder}" == root.captures
+                own = unlisted if is_named or (base in CAPTURE_FOLDERS and parent in listing.runs) else runs
                 name = printable_name(f"{root.location}/{folder}").rstrip("/") if name in own else name
                 own[name] = run
                 if folder in listing.snapshots:

@@ -35,6 +35,11 @@ class Note(Enum):
         "They had not ended when recording stopped. They count as calls that take no time.",
     )
     UNPAIRED = (True, "Ends of ranges that never began, dropped", "Those ranges are missing from every view.")
+    MISSING_OPERATORS = (
+        True,
+        "Gaps in the numbering of the operators",
+        "The trace seems to have been filtered. Counts are too low, and time outside operators need not be Python.",
+    )
     LOST_KERNELS = (
         True,
         "Launches whose kernels are missing",

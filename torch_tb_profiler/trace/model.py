@@ -14,7 +14,8 @@ import numpy as np
 from torch_tb_profiler.arrays import NONE, Array, Ints, Mask
 from torch_tb_profiler.text import matcher
 from torch_tb_profiler.trace.arguments import LaunchConfig, Message
-from torch_tb_profiler.trace.meanings import Accelerator, Batch, CollectiveName, Signature, Tag
+from torch_tb_profiler.trace.health import Note
+from torch_tb_profiler.trace.meanings import Accelerator, Batch, CollectiveName, HostKind, Signature, Tag
 
 # A column that points into a table says which. Any of these may hold NONE.
 HostRows = Ints
@@ -272,6 +273,11 @@ class Trace:
         """Per host event, whether its name has any of `tags`."""
         is_tagged = self.names_tagged(tags)
         return is_tagged.take(self.host.name) if is_tagged.any() else np.zeros(len(self.host), bool)
+
+    @cached_property
+    def has_operators(self) -> bool:
+        """Whether the time outside its operators really is outside any."""
+        return bool((self.host.kind == HostKind.OPERATOR).any()) and Note.MISSING_OPERATORS.name not in self.notes
 
     def bare_name(self, name_id: int) -> str:
         return self.bare_names.get(name_id, self.names[name_id])

@@ -154,7 +154,7 @@ def _caveats(before: Replay, after: Replay) -> Iterator[str]:
         yield "None of these steps is a whole record of the device's usual work, so predictions are unsure."
     elif sound(scope) is not scope:
         yield "Some of these steps are no whole record of the device's usual work. Select the others."
-    yield from doubts_of(before)
+    yield from doubts_of(before, after)
     if after.step_ns == before.step_ns:
         return
     if len(collectives(trace)):

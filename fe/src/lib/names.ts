@@ -23,6 +23,11 @@ const shortShapes = (shapes: string) =>
   [...shapes.matchAll(/\[([\d, ]+)\]/g)].map(([, sizes = ""]) => sizes.replaceAll(", ", "×")).join(", ") ||
   "no tensors";
 
+const LONGEST_IN_SENTENCE = 70;
+
+export const cutShort = (text: string) =>
+  text.length > LONGEST_IN_SENTENCE ? `${text.slice(0, LONGEST_IN_SENTENCE)}…` : text;
+
 /** A narrow column shows about this much of a name. */
 const VISIBLE_LETTERS = 22;
 const MOST_WORDS = 2;

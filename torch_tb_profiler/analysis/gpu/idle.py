@@ -134,7 +134,7 @@ def idle(scope: Scope, device: int) -> Idle:
     by_cause = {}
     for cause, active in _host_activity(trace, device).items():
         by_cause[cause], left = left & active, left - active
-    by_cause[IdleCause.PYTHON if (trace.host.kind == HostKind.OPERATOR).any() else IdleCause.UNKNOWN] = left
+    by_cause[IdleCause.PYTHON if trace.has_operators else IdleCause.UNKNOWN] = left
     return Idle(gaps, {cause: time for cause, time in by_cause.items() if time.total})
 
 

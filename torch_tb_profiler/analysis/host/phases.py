@@ -117,9 +117,10 @@ def _claims(scope: Scope) -> dict[Phase, Intervals]:
     )
     operators = time_of(host, (host.kind >= HostKind.OPERATOR) & is_own) - nodes - loading - optimizer_time(trace)
 
-    # A pass includes the gaps between its parts, as long as nothing else begins in them.
+    # A pass includes the gaps between its parts, as long as nothing but `zero_grad` begins in them.
     step_starts = find_steps(trace, scope.selection.step_marker).host_start
-    breaks = np.sort(np.concatenate([step_starts, loading.start, optimizer_time(trace).start]))
+    updates = optimizer_time(trace) & time_of(host, trace.tagged(Tag.OPTIMIZER_STEP))
+    breaks = np.sort(np.concatenate([step_starts, loading.start, updates.start]))
     backward = _bridged(nodes, np.sort(np.append(breaks, operators.start)))
     if len(nodes):
         # What runs just before a backward pass is its forward pass, with the loss.
@@ -129,7 +130,7 @@ def _claims(scope: Scope) -> dict[Phase, Intervals]:
         )
         forward = modules | Intervals(operators.start[is_forward], operators.end[is_forward])
     else:
-        forward = modules if len(modules) else operators
+        forward = modules if len(modules) or not trace.has_operators else operators
     return {
         Phase.BACKWARD: backward,
         Phase.OPTIMIZER: optimizer_time(trace),

@@ -62,6 +62,12 @@ class Job:
             raise NotFoundError(f"phase: there is no {phase.value} step here")
         return names
 
+    @property
+    def step_before(self) -> str | None:
+        """The recorded step before the first selected one."""
+        names = next(names for names in self._step_names if self.steps[0] in names)
+        return names[position - 1] if (position := names.index(self.steps[0])) else None
+
     @cached_property
     def step_columns(self) -> list[Ints]:
         """Per rank, where each of its steps stands in `steps`, or NONE."""

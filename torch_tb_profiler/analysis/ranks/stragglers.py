@@ -35,7 +35,9 @@ class LateRank:
     steps: int
     causes: list[ExtraCost]
     late_start_ns: float | None
-    """How much later than the others it began the first step, if that may be all there is to it."""
+    """How much later than the others it began the first selected step, if that may be all there is to it."""
+    step_before: str | None
+    """The step before that one. None at the start of the recording."""
 
 
 @memoised
@@ -96,6 +98,7 @@ def straggler(job: Job) -> LateRank | None:
         steps=len(own_ns),
         causes=extra_costs(costs_of(job, index), usual, delay_ns),
         late_start_ns=_late_start_ns(job, index, others, own_ns),
+        step_before=job.step_before,
     )
 
 
@@ -103,7 +106,8 @@ def _late_start_ns(job: Job, late: int, others: Ints, own_ns: Floats) -> float |
     """Collectives keep the ranks' steps equally long. So a first step that is shorter than the others' began later."""
     first_ns = job.overlap_ns[:, 0].sum(axis=1)
     late_start_ns = float(np.median(first_ns[others]) - first_ns[late])
-    return late_start_ns if len(own_ns) < FEWEST_STEPS and 2 * late_start_ns > own_ns.sum() else None
+    is_most = len(own_ns) < FEWEST_STEPS and 2 * late_start_ns > own_ns.sum()
+    return min(late_start_ns, float(own_ns.sum())) if is_most else None
 
 
 def _gain_ns(job: Job, late: int, others: Ints) -> float:

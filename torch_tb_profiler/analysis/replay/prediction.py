@@ -98,7 +98,7 @@ def obstacle(scope: Scope) -> str | None:
     """Why these steps cannot be replayed."""
     scope = scope.in_steps()
     if scope.selection.has_window:
-        return "a replay needs whole steps, and the selected range holds none"
+        return "a replay needs whole steps, and there are none from start_us to end_us"
     if (share := foreign_share(scope)) > _MOST_FOREIGN_SHARE:
         return f"these steps cannot be replayed: their threads did not launch {share:.0%} of the device's work"
     return None
@@ -138,11 +138,13 @@ def replay(scope: Scope, changes: Sequence[Change]) -> Replay:
     return Replay(scope, graph, clock, lag_ns, *_walk(graph, lag_ns, lead_ns))
 
 
-def doubts_of(recorded: Replay) -> Iterator[str]:
-    """Why any prediction for these steps is unsure."""
+def doubts_of(recorded: Replay, changed: Replay) -> Iterator[str]:
+    """Why the prediction is unsure. A change may bring delays onto the path that were hidden before."""
     scope = recorded.scope
     stalls_ns = (queued_work(scope, device).stalled_ns / len(scope.steps) for device in events_by_device(scope.trace))
-    if (delay_ns := max([recorded.unexplained_ns, *stalls_ns])) >= UNSURE_SHARE * recorded.step_ns:
+    if (
+        delay_ns := max([recorded.unexplained_ns, changed.unexplained_ns, *stalls_ns])
+    ) >= UNSURE_SHARE * recorded.step_ns:
         yield (
             f"A step has {duration(delay_ns)} of delays that nothing in the trace explains, so predictions are unsure."
         )

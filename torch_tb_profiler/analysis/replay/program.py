@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from torch_tb_profiler.analysis.core.intervals import Intervals
 from torch_tb_profiler.analysis.core.memo import memoised
 from torch_tb_profiler.analysis.core.roles import time_of
 from torch_tb_profiler.analysis.core.scope import Scope
@@ -14,6 +15,8 @@ from torch_tb_profiler.trace.trees import nearest
 
 _BUSY_THREAD_SHARE = 0.1
 _OVERLAP_SHARE = 0.05
+_IDLE_GAP_NS = 20_000
+_NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,9 @@ def launched_work(scope: Scope) -> LaunchedWork:
     # A graph's kernels, and a blocking copy, begin while their call is still going on.
     is_during = take(host.is_blocking, anchor, False) | (start < take(host.end, anchor))
     launched = np.where(is_during, take(host.start, anchor), take(host.end, anchor))
+    is_issued = _is_issued_as_it_starts(scope, rows, np.where(is_launched, launched, _NEVER))
+    launched[is_issued] = _outside(time_of(host, anchor[is_launched & is_during]), start[is_issued])
+    is_launched |= is_issued
     launched = np.where(is_launched, launched, np.maximum.accumulate(launched.clip(scope.steps.host_start[0])))
     launched = launched.clip(scope.steps.host_start[0])
 
@@ -79,6 +85,24 @@ def launched_work(scope: Scope) -> LaunchedWork:
         previous[members[1:]] = members[:-1]
     order = np.argsort(launched, kind="stable")
     return LaunchedWork(rows[order], launched[order], is_launched[order], take(np.argsort(order), previous[order]))
+
+
+def _is_issued_as_it_starts(scope: Scope, rows: DeviceRows, launched: Ints) -> Mask:
+    """An event without a launch that starts on an idle stream, while no launched one is waiting to run."""
+    device, start = scope.trace.device, scope.trace.device.start[rows]
+    is_after_gap = np.zeros(len(rows), bool)
+    for _, members in rows_by(device.track[rows]):
+        is_after_gap[members[1:]] = start[members[1:]] - device.end[rows[members[:-1]]] > _IDLE_GAP_NS
+    next_launched = np.minimum.accumulate(launched[::-1])[::-1]
+    found: Mask = (launched == _NEVER) & is_after_gap & (start <= next_launched) & (next_launched != _NEVER)
+    return found
+
+
+def _outside(calls: Intervals, time: Ints) -> Ints:
+    """A time inside a call moves to its nearer edge. It would cut the call's wait for the device in two."""
+    call = np.searchsorted(calls.start, time, "right") - 1
+    start, end = take(calls.start, call), take(calls.end, call)
+    return np.where(calls.holds(time), np.where(time - start < end - time, start, end), time)
 
 
 def program_ends(scope: Scope) -> Ints:

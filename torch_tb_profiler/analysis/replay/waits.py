@@ -98,8 +98,20 @@ def blocking_calls(scope: Scope) -> HostRows:
     done = np.searchsorted(np.sort(trace.device.end[work.rows]), host.start[slow])
     is_stalled[slow[np.searchsorted(work.launched, host.start[slow]) - done >= _DEEP_QUEUE]] = True
     is_stalled[cold_calls(trace)] = False
+    is_stalled[_blocking_launches(trace, work)[0]] = True
     is_wanted = scope.has_host & is_of_program(scope, host) & (host.end > host.start)
     return np.flatnonzero(outermost(host, host.is_blocking | is_stalled) & is_wanted)
+
+
+def _blocking_launches(trace: Trace, work: LaunchedWork) -> tuple[HostRows, Ints]:
+    """Those that are mostly their own kernel, as with CUDA_LAUNCH_BLOCKING=1, and its position in `work`."""
+    host, device, launch = trace.host, trace.device, trace.device.launch[work.rows]
+    start, end, kernel_ns = take(host.start, launch), take(host.end, launch), device.duration(work.rows)
+    is_inside = (start <= device.start[work.rows]) & (device.end[work.rows] <= end)
+    is_most = (kernel_ns >= _SLOW_LAUNCH_NS) & (2 * kernel_ns >= end - start)
+    is_plain = take(~host.is_blocking & ~trace.tagged(Tag.GRAPH_LAUNCH), launch, False)
+    positions = np.flatnonzero(is_inside & is_most & is_plain)
+    return launch[positions], positions
 
 
 def waits_of_calls(scope: Scope, work: LaunchedWork, calls: HostRows) -> tuple[HostRows, Ints]:
@@ -108,8 +120,11 @@ def waits_of_calls(scope: Scope, work: LaunchedWork, calls: HostRows) -> tuple[H
     awaited = _launched_last(trace, work, waits.awaited_track, waits.until)
     is_over = take(trace.device.end[work.rows], awaited) <= trace.host.end[waits.call] + _AT_ONCE_NS
     is_kept = (waits.waiting_track == NONE) & np.isin(waits.call, calls) & (awaited != NONE) & is_over
-    others, finished = _inferred_waits_of_calls(scope, work, np.setdiff1d(calls, waits.call[is_kept]))
-    return np.append(waits.call[is_kept], others), np.append(awaited[is_kept], finished)
+    launches, own = _blocking_launches(trace, work)
+    is_asked = np.isin(launches, calls)
+    known, of_known = np.append(waits.call[is_kept], launches[is_asked]), np.append(awaited[is_kept], own[is_asked])
+    others, finished = _inferred_waits_of_calls(scope, work, np.setdiff1d(calls, known))
+    return np.append(known, others), np.append(of_known, finished)
 
 
 def _inferred_waits_of_calls(scope: Scope, work: LaunchedWork, calls: HostRows) -> tuple[HostRows, Ints]:

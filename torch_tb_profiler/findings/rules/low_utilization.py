@@ -102,6 +102,8 @@ def _fix(cause: IdleCause, setup: Setup) -> str:
             return "The GPUs take turns. Pipeline micro-batches through them."
         case IdleCause.PYTHON:
             return "Move that code out of the step or onto another thread, or give the GPU more work per step."
+        case IdleCause.UNKNOWN:
+            return "To see what the host does then, record with `ProfilerActivity.CPU`, and keep all of its operators."
     return "Give the GPU more work per launch, with a larger batch."
 
 

@@ -89,7 +89,7 @@ class UnseenPython(Cause):
 
 def find(seen: Inspection) -> PythonHotspot | UnseenPython | None:
     trace = seen.trace
-    if not (trace.host.kind == HostKind.OPERATOR).any():
+    if not trace.has_operators:
         return None
     others = seen.claimed_time | seen.time_tagged(Tag.LOADER | Tag.COMPILE | Tag.COMPILED_GRAPH)
     python = _apart_from(python_time(seen.scope), waits_for_collectives(seen.scope)) - others

@@ -32,9 +32,8 @@ class SlowRank(Cause):
             title += f" and {len(self.as_late_labels)} more"
             detail += f" About as late, and in need of the same fix: {listed(self.as_late_labels)}."
         if late.late_start_ns:
-            detail += f" But it also began the first step about {duration(late.late_start_ns)} after them."
-            fix = "The profiler may only have started later there. Record more steps, and see whether it stays late."
-            return Wording(title, detail, fix)
+            detail += f" But it already began the step about {duration(late.late_start_ns)} after them."
+            return Wording(title, detail, late_start_advice(late.step_before))
         if self.replaces:
             return Wording(title, detail, self.replaces[0].wording(say).fix)
         return Wording(
@@ -43,6 +42,12 @@ class SlowRank(Cause):
             "Spread that work evenly over the ranks, or take it out of the step. If they all do the same work, check "
             "that rank's host and GPU for throttling or other jobs.",
         )
+
+
+def late_start_advice(step_before: str | None) -> str:
+    if step_before:
+        return f"What held it up is in step {step_before}. Select that step too, and open that rank's trace."
+    return "The profiler may only have started later there. Record more steps, and see whether it stays late."
 
 
 def find(seen: Inspection) -> SlowRank | None:

@@ -15,6 +15,8 @@ from torch_tb_profiler.trace.vocabulary.host import NOT_OPERATORS
 
 _STRADDLE_NS = 100_000
 """A range that sticks out of a step by less is taken for a late stamp."""
+_FEWEST_GAPS = 100
+_LEAST_SHARE_OF_GAPS = 0.25
 
 
 def build_frames(rows: RawColumns) -> Tree:
@@ -120,6 +122,8 @@ def build_host(
     nested_ns = nesting.end - rows["nest_start"]
     notes[Note.CLIPPED] += int(((nested_ns < end - start) & (kind != HostKind.STEP)).sum())
 
+    notes[Note.MISSING_OPERATORS] += _gaps_in_numbering(rows["external_id"][kind <= HostKind.OPERATOR])
+
     self_ns = np.where(kind == HostKind.STEP, nested_ns, end - start) - sum_by(tree.parent, nested_ns, len(tree))
     inner = _redispatches(tree, kind)
     kind[inner] = HostKind.REDISPATCH
@@ -140,6 +144,13 @@ def build_host(
         frame=enclosing(frames, frames.start, frames.end, track, start, end),
         forward=_forward_operators(tree, rows["nest_start"], nesting.end, flows, name_tags),
     )
+
+
+def _gaps_in_numbering(external_ids: Ints) -> int:
+    """0 unless they are common. The profiler numbers each thread's calls in blocks, so a few gaps are normal."""
+    steps = np.diff(np.sort(external_ids[external_ids > 0]))
+    gaps = int((steps > 1).sum())
+    return gaps if gaps >= max(_FEWEST_GAPS, _LEAST_SHARE_OF_GAPS * len(steps)) else 0
 
 
 def _redispatches(tree: Tree, kind: Ints) -> Ints:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from torch_tb_profiler.analysis.ranks.job import Job
 from torch_tb_profiler.analysis.ranks.stragglers import LateRank, straggler
+from torch_tb_profiler.findings.rules.straggler import late_start_advice
 from torch_tb_profiler.text import duration, listed, plural
 from torch_tb_profiler.trace.health import warnings_among
 from torch_tb_profiler.views.distributed.tables import rank_table
@@ -100,8 +101,8 @@ def job_notes(job: Job) -> Iterator[str]:
         )
     if (late := straggler(job)) and late.late_start_ns:
         yield (
-            f"The late rank began the first step about {duration(late.late_start_ns)} after the others, so the "
-            "profiler may only have started later there. Record more steps."
+            f"The late rank already began the step about {duration(late.late_start_ns)} after the others. "
+            + late_start_advice(late.step_before)
         )
     world_size = max(rank.world_size or 0 for rank in ranks)
     if len(ranks) == 1:

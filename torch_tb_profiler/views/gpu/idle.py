@@ -28,7 +28,7 @@ _DEFINITIONS = {
     IdleCause.CPU_OPERATORS: "The host was in a long operator that launches nothing.",
     IdleCause.LAUNCH: "The host was dispatching operators and launching kernels more slowly than the GPU runs them.",
     IdleCause.PYTHON: "The host was outside any operator: mostly Python code.",
-    IdleCause.UNKNOWN: "The trace has no operators to say. Record it with ProfilerActivity.CPU too.",
+    IdleCause.UNKNOWN: "The trace lacks the operators to say. Record with ProfilerActivity.CPU, and keep them all.",
 }
 
 

@@ -4,7 +4,7 @@ import { Await } from "../../components/Await";
 import { Answer, Card, Empty, Notes } from "../../components/basics";
 import { DEVICE_COLOR } from "../../lib/colors";
 import { ABSENT, bandwidth, flopRate, type Format, percent } from "../../lib/format";
-import { shortName } from "../../lib/names";
+import { cutShort, shortName } from "../../lib/names";
 import { useTotals } from "../../state/selection";
 import { columnsOf } from "../../table/columns";
 import { ServerTable } from "../../table/ServerTable";
@@ -92,7 +92,7 @@ function Furthest({ row }: { row: RooflineRow }) {
   const totals = useTotals();
   const call = (
     <>
-      <b>{row.name}</b> on {shortName(row.input_shape ?? "").slice(0, 80)}
+      <b>{row.name}</b> on {cutShort(shortName(row.input_shape ?? ""))}
     </>
   );
   const rate = row.flops && row.bound !== "memory" ? flopRate(row.flops_per_s) : bandwidth(row.gb_per_s);

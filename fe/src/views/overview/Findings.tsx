@@ -43,7 +43,8 @@ export function Findings({ diagnosis, overview, isPartial, hasLinks }: Props) {
         <p className="muted">No rule found anything worth fixing in this selection.</p>
       )}
       {bound && <p className="together">{bound}</p>}
-      <Together {...{ diagnosis, overview, hasLinks }} />
+      {/* What the other ranks do may change it a great deal. */}
+      {!(isPartial && (overview.process.world_size ?? 1) > 1) && <Together {...{ diagnosis, overview, hasLinks }} />}
       {list(findings.slice(0, SHOWN))}
       {findings.length > SHOWN && (
         <details className="more-findings">

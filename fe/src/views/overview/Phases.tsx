@@ -14,7 +14,11 @@ const PHASES: Record<string, { name: string; hint: string; color: string }> = {
   optimizer: { name: "Optimizer", hint: "Its step and zero_grad.", color: PALETTE.yellow },
   data: { name: "Data", hint: "Loading a batch, and uploads outside the model.", color: roleColor("DataLoader") },
 };
-const OTHER = { name: "Other", hint: "None of the above, and the host’s waits for the GPU.", color: PALETTE.grey };
+const OTHER = {
+  name: "Other",
+  hint: "None of the above, and the host’s waits for the GPU or for other ranks.",
+  color: PALETTE.grey,
+};
 
 export function Phases({ phases }: { phases: PhaseRow[] }) {
   const split = (key: "host_us" | "device_us", title: string) => (

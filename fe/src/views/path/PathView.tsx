@@ -5,7 +5,7 @@ import { Split } from "../../components/Bars";
 import { Answer, Card, Empty, Link, Notes } from "../../components/basics";
 import { PALETTE, roleColor } from "../../lib/colors";
 import { count, percent, plural, signed, time } from "../../lib/format";
-import { shortName } from "../../lib/names";
+import { cutShort, shortName } from "../../lib/names";
 import { useSelection } from "../../state/selection";
 import { choose, usePageState } from "../../state/url";
 import { columnsOf } from "../../table/columns";
@@ -124,12 +124,9 @@ function Path() {
   );
 }
 
-const LONGEST_NAME = 60;
-
 function inSentence({ kind, name, target }: CriticalPathRow) {
   if (!target) return `${kind === "delay" ? "the delay" : "host code"} ${name.toLowerCase()}`;
-  const short = shortName(name);
-  return short.length > LONGEST_NAME ? `${short.slice(0, LONGEST_NAME)}…` : short;
+  return cutShort(shortName(name));
 }
 
 function PathAnswer({ reply, isEdited }: { reply: PathReply; isEdited: boolean }) {
