@@ -1,0 +1,50 @@
+"""What the findings say, and predict, where one rank is later than the others."""
+
+import pytest
+from builder import TraceBuilder
+
+
+def staggered(late_us, *, starts_late):
+    """Two launch-bound ranks in one step. The second is late, or only began its step that much later."""
+    ranks = [TraceBuilder(rank, 2) for rank in range(2)]
+    for trace, begins in zip(ranks, (0, late_us), strict=True):
+        trace.step(0, begins * starts_late, late_us + 5200)
+        for at in range(begins, begins + 5000, 100):
+            trace.op("aten::add", at, at + 100)
+            trace.kernel("add", at + 95, at + 100, at + 94)
+        trace.nccl("all_reduce", begins + 5000, begins + 5005, late_us + 5200)
+        trace.launch(begins + 5004, late_us + 5200, "cudaDeviceSynchronize")
+    return ranks
+
+
+@pytest.mark.parametrize("starts_late", [True, False])
+def test_a_straggler_that_only_began_its_step_later_is_doubted(serve, starts_late):
+    routes = serve(*staggered(3000, starts_late=starts_late))
+    [finding] = [one for one in routes.get("findings")["findings"] if one["id"] == "straggler"]
+    assert ("began the step about 3 ms after" in finding["detail"]) == starts_late
+    assert any("started later" in note for note in routes.get("distributed/summary")["notes"]) == starts_late
+
+
+def test_a_late_start_within_the_recording_comes_from_the_step_before(serve):
+    ranks = [TraceBuilder(rank, 2) for rank in range(2)]
+    for trace, begins in zip(ranks, (1000, 4000), strict=True):
+        trace.step(0, 0, begins)
+        trace.nccl("all_reduce", 0, 5, 100)
+        trace.step(1, begins, 5000)
+        trace.nccl("all_reduce", begins, begins + 5, 5000)
+    [finding] = [one for one in serve(*ranks).get("findings", first_step=1)["findings"] if one["id"] == "straggler"]
+    assert "is in step 0" in finding["fix"]
+
+
+def test_a_delay_without_a_known_cause_does_not_add_to_the_other_savings(serve):
+    routes = serve(*staggered(3000, starts_late=True))
+    found = routes.get("findings", worker="rank1")
+    savings = {one["id"]: one["saving_us"] for one in found["findings"]}
+    assert list(savings) == ["launch-bound", "straggler"]
+    assert found["fixed_step_us"] == pytest.approx(5200 - savings["launch-bound"])
+
+
+@pytest.mark.parametrize(("late_us", "is_told"), [(300, True), (0, False)])
+def test_a_prediction_says_when_it_keeps_a_wait_for_other_ranks(serve, late_us, is_told):
+    caveats = serve(*staggered(late_us, starts_late=False)).get("findings")["caveats"]
+    assert any("recorded waits for other ranks" in caveat for caveat in caveats) == is_told
